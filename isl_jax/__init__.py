@@ -1,0 +1,97 @@
+"""Implicit generative models in JAX, trained with the Invariant Statistical Loss."""
+
+from isl_jax.losses.binned import isl_loss, marginal_isl_loss, sliced_isl_loss
+from isl_jax.losses.ranks import hard_ranks, rank_discrepancy, rank_histogram
+from isl_jax.losses.slicing import (
+    Ascent,
+    Axes,
+    Combined,
+    Features,
+    Given,
+    LearnedFeatures,
+    Orthogonal,
+    Slicer,
+    Sphere,
+    View,
+    WorstOf,
+)
+from isl_jax.losses.surrogate import sliced_surrogate_loss, surrogate_loss
+from isl_jax.models.fit import fit
+from isl_jax.models.model import Model
+from isl_jax.nn.generators import MLP
+from isl_jax.stats import targets
+from isl_jax.stats.joint_metrics import (
+    classifier_accuracy,
+    js_divergence,
+    kl_divergence,
+    mode_scores,
+    novelty,
+)
+from isl_jax.stats.metrics import (
+    ccdf_area,
+    ks_distance,
+    quantile_mae,
+    quantile_mse,
+    quantile_ratios,
+)
+from isl_jax.stats.noise import GeneralizedPareto, LogNormal, Noise, NoiseMixture, Normal, Uniform
+from isl_jax.stats.tails import estimate_tail, hill_curve
+from isl_jax.stats.uniformity import uniformity_test
+from isl_jax.training.loop import History, TrainingDiverged, TrainingInterrupted, train
+from isl_jax.training.matching import Progressive
+from isl_jax.training.state import StepInfo, TrainState
+from isl_jax.training.steps import init, step
+
+__all__ = [
+    "Ascent",
+    "Axes",
+    "Combined",
+    "Features",
+    "GeneralizedPareto",
+    "Given",
+    "History",
+    "LearnedFeatures",
+    "LogNormal",
+    "MLP",
+    "Model",
+    "Noise",
+    "NoiseMixture",
+    "Normal",
+    "Orthogonal",
+    "Progressive",
+    "Slicer",
+    "Sphere",
+    "StepInfo",
+    "TrainState",
+    "TrainingDiverged",
+    "TrainingInterrupted",
+    "Uniform",
+    "View",
+    "WorstOf",
+    "ccdf_area",
+    "classifier_accuracy",
+    "estimate_tail",
+    "fit",
+    "hard_ranks",
+    "hill_curve",
+    "init",
+    "isl_loss",
+    "js_divergence",
+    "kl_divergence",
+    "ks_distance",
+    "marginal_isl_loss",
+    "mode_scores",
+    "novelty",
+    "quantile_mae",
+    "quantile_mse",
+    "quantile_ratios",
+    "rank_discrepancy",
+    "rank_histogram",
+    "sliced_isl_loss",
+    "sliced_surrogate_loss",
+    "step",
+    "surrogate_loss",
+    "targets",
+    "train",
+    "uniformity_test",
+]

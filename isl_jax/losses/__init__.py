@@ -1,0 +1,1 @@
+"""Losses as pure functions of arrays. Imports JAX and NumPy only."""

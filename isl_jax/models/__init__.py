@@ -1,0 +1,1 @@
+"""One-call fitting and the models that it returns."""

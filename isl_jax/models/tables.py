@@ -1,0 +1,89 @@
+"""Reads what users pass as data, and says clearly what is wrong with it."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Table(NamedTuple):
+    """`(n, d)` float64 values, the shape of one row, and a name or number for each column."""
+
+    values: np.ndarray
+    row_shape: tuple[int, ...]
+    names: tuple[Hashable, ...]
+
+
+def _not_numeric(cells: np.ndarray, names: tuple[Hashable, ...], argument: str) -> ValueError:
+    for row, column in np.ndindex(cells.shape):
+        try:
+            float(cells[row, column])
+        except (TypeError, ValueError):
+            break
+    return ValueError(
+        f"{argument} column {names[column]!r} is not numeric: row {row} holds "
+        f"{cells[row, column]!r}. Drop the column or encode it as numbers."
+    )
+
+
+def read_table(data: Any, argument: str = "data", *, fewest: int = 2, gaps: bool = False) -> Table:
+    """Converts a list, an array, a Series or a DataFrame.
+
+    Args:
+        data: Rows along the first axis.
+        argument: The name to use in errors.
+        fewest: The least number of rows.
+        gaps: Whether NaN is allowed.
+    """
+    is_pandas = hasattr(data, "iloc")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{argument} must have rows of equal length: {error}") from None
+    if array.ndim == 0 or len(array) < fewest or array.size == 0:
+        raise ValueError(
+            f"{argument} needs at least {fewest} rows and 1 column, but has shape {array.shape}."
+        )
+    names = tuple(getattr(data, "columns", range(math.prod(array.shape[1:]))))
+    if is_pandas and array.ndim == 1 and data.name is not None:
+        names = (data.name,)
+    if array.dtype.kind in "cmM":
+        raise TypeError(f"{argument} has dtype {array.dtype}. Convert it to real numbers first.")
+    missing = np.asarray(data.isna()) if is_pandas else np.ma.getmask(data)
+    if missing.any():
+        array = np.where(missing, np.nan, array.astype(object))
+    cells = array.reshape(len(array), -1)
+    try:
+        values = cells.astype(float)
+    except (TypeError, ValueError):
+        raise _not_numeric(cells, names, argument) from None
+    faulty = np.isinf(values) if gaps else ~np.isfinite(values)
+    if faulty.any():
+        row, column = np.unravel_index(faulty.argmax(), faulty.shape)
+        raise ValueError(
+            f"{argument} column {names[column]!r} holds {values[row, column]} in row {row} "
+            f"({faulty.sum():,} such values in all). Drop or fill those rows."
+        )
+    return Table(values, array.shape[1:], names)
+
+
+def per_column(option: Any, table: Table, argument: str) -> list[tuple[Any, Any]]:
+    """Expands an option into a (lower, upper) pair for each column.
+
+    The option is one value or pair for all columns, or a mapping from names or numbers to those.
+    """
+    if not isinstance(option, Mapping):
+        option = dict.fromkeys(table.names, option)
+    pairs = [(None, None)] * len(table.names)
+    for name, value in option.items():
+        positions = [j for j, own in enumerate(table.names) if own == name]
+        if not positions and name not in range(len(pairs)):
+            raise ValueError(
+                f"{argument} names column {name!r}, but the columns are {table.names}."
+            )
+        if np.shape(value) not in ((), (2,)):
+            raise ValueError(f"{argument} takes a (lower, upper) pair for a column, got {value!r}.")
+        for position in positions or [name]:
+            pairs[position] = tuple(value) if np.ndim(value) else (value, value)
+    return pairs

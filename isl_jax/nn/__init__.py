@@ -1,0 +1,1 @@
+"""Bundled Linen networks, and one interface over Linen, NNX and plain functions."""

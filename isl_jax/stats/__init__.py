@@ -1,0 +1,1 @@
+"""Noise laws, tail estimates, column maps, metrics and toy targets."""

@@ -1,0 +1,194 @@
+"""One column's law as a function of a normal score: a table for the body, a GPD for each tail."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from isl_jax.stats.tails import estimate_tail
+
+KNOTS = 1024
+# An extreme value that this many rows share is a cap, and nothing lies beyond it.
+_CAP_COUNT = 3
+_MOST_DECIMALS = 6
+# Tails stop at e^600 scales, short of the float64 limit.
+_LARGEST_LOG = 600.0
+
+Pair = tuple[float | None, float | None]
+
+
+def gpd_excess(hazard: np.ndarray, index: float) -> np.ndarray:
+    """The value that a unit GPD exceeds with probability `exp(-hazard)`."""
+    return np.expm1(np.minimum(index * hazard, _LARGEST_LOG)) / index if index else hazard
+
+
+def gpd_hazard(excess: np.ndarray, index: float) -> np.ndarray:
+    """The inverse of `gpd_excess`."""
+    return np.log1p(np.maximum(index * excess, -1 + 1e-12)) / index if index else excess
+
+
+class Tail(NamedTuple):
+    """The law of the distance beyond one end of the table.
+
+    Attributes:
+        index: The GPD's ξ.
+        scale: The GPD's scale; 0 where the column is capped.
+        room: The distance to the column's bound, which samples approach but never reach.
+    """
+
+    index: float
+    scale: float
+    room: float
+
+    def distance(self, hazard: np.ndarray) -> np.ndarray:
+        """The distance that the tail exceeds with probability `exp(-hazard)`."""
+        excess = self.scale * gpd_excess(hazard, self.index)
+        if not 0 < self.room < math.inf:
+            return excess
+        return -self.room * np.expm1(-excess / self.room)
+
+
+class Marginal(NamedTuple):
+    """A rising map from a standard normal score to a column's values. Its size is fixed.
+
+    Attributes:
+        scores: `(KNOTS,)` normal scores.
+        values: `(KNOTS,)` values at those scores. A flat stretch is an atom.
+        lower, upper: The tails.
+        least, most: The extreme values that a sample may take.
+        decimals: The decimals that values are rounded to, or None.
+    """
+
+    scores: np.ndarray
+    values: np.ndarray
+    lower: Tail
+    upper: Tail
+    least: float
+    most: float
+    decimals: int | None
+
+    def quantile(self, scores: np.ndarray) -> np.ndarray:
+        """Maps normal scores to values."""
+        values = np.interp(scores, self.scores, self.values)
+        for tail, sign, end in ((self.lower, -1, self.scores[0]), (self.upper, 1, self.scores[-1])):
+            beyond = sign * scores > sign * end
+            hazard = log_ndtr(-sign * end) - log_ndtr(-sign * scores[beyond])
+            values[beyond] += sign * tail.distance(hazard)
+        return self.finish(values)
+
+    def finish(self, values: np.ndarray) -> np.ndarray:
+        """Rounds values as the column is rounded, and keeps rounding error off its bounds."""
+        if self.decimals is not None:
+            values = np.round(values, self.decimals)
+        return np.clip(values, self.least, self.most)
+
+
+def _decimals(distinct: np.ndarray) -> int | None:
+    for decimals in range(_MOST_DECIMALS + 1):
+        # Rounding finer than float64 resolves would pass for any column.
+        if np.abs(distinct).max() * 10.0**decimals > 2**53:
+            break
+        if np.array_equal(np.round(distinct, decimals), distinct):
+            return decimals
+    return None
+
+
+def _fit_tail(outward: np.ndarray, bound: float, index: float | None) -> tuple[Tail, float]:
+    """Fits the upper tail of a sorted array. Returns it with the value at which it starts."""
+    n, top = len(outward), outward[-1]
+    at_top = n - np.searchsorted(outward, top)
+    is_binary = n > 2 and outward[n - at_top - 1] == outward[0]
+    if top == bound or at_top == n or (index is None and (at_top >= _CAP_COUNT or is_binary)):
+        return Tail(0.0, 0.0, 0.0), top
+    estimate = estimate_tail(outward)
+    index = estimate.index if index is None else index
+    # A light tail takes over late, as an exponential one is a poor fit to a sharp edge.
+    count = math.isqrt(n) if index > 0 else max(5, math.isqrt(n) // 4)
+    count = max(at_top, min(count, n // 4))
+    start = outward[n - count - 1]
+    excesses, room = outward[outward > start] - start, bound - start
+    if room < math.inf:
+        excesses = -room * np.log1p(-np.minimum(excesses / room, 1 - 1e-15))
+    if index <= 0:
+        return Tail(index, float(excesses.mean() * (1 - index)), room), start
+    scale = float(np.median(excesses))
+    for _ in range(50):
+        # The fixed point makes the excesses' mean hazard one, as it is under the true law.
+        scale *= float(np.mean(gpd_hazard(excesses / scale, index)))
+    return Tail(index, scale, room), start
+
+
+def _choose_knots(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Picks the points of a rising polyline that keep its CDF most accurate."""
+    if len(levels) <= KNOTS:
+        return np.arange(len(levels))
+    scores = ndtri(levels)
+    knots = np.searchsorted(scores, np.linspace(scores[0], scores[-1], KNOTS // 8))
+    knots = np.unique(np.append(knots, len(levels) - 1).clip(max=len(levels) - 1))
+    while len(knots) < KNOTS:
+        # The error in probability: how far each point's level is from where the table puts it.
+        segment = np.searchsorted(knots, np.arange(len(levels)), "right").clip(max=len(knots) - 1)
+        left, right = knots[segment - 1], knots[segment]
+        width = values[right] - values[left]
+        along = np.divide(values - values[left], width, out=np.zeros(len(width)), where=width > 0)
+        errors = np.abs(levels[left] + along * (levels[right] - levels[left]) - levels)
+        errors[knots] = 0
+        worst = np.maximum.reduceat(errors, knots[:-1])
+        candidates = np.flatnonzero((errors == worst[segment - 1]) & (errors > 0))
+        if not len(candidates):
+            break
+        room = min(KNOTS - len(knots), len(knots) // 3)
+        knots = np.union1d(knots, candidates[np.argsort(-errors[candidates], kind="stable")[:room]])
+    return knots
+
+
+def _limit(outward: np.ndarray, bound: float, decimals: int | None) -> float:
+    """The largest value that a sample may take: the bound only if the data reaches it."""
+    if outward[-1] == bound or bound == math.inf:
+        return bound
+    if decimals is None:
+        # Strictly inside for float32 too, as samples are often cast to it.
+        inside = bound - max(abs(bound) * 2.0**-23, 1e-37)
+    else:
+        inside = np.round((math.ceil(round(bound * 10**decimals, 6)) - 1) / 10**decimals, decimals)
+    return float(max(inside, outward[-1]))
+
+
+def fit_marginal(
+    column: np.ndarray,
+    *,
+    bounds: Pair = (None, None),
+    tail_index: Pair = (None, None),
+    rounding: bool = True,
+) -> Marginal:
+    """Fits a finite float64 column.
+
+    Args:
+        column: `(n,)`.
+        bounds: The lower and upper bound. None means 0 if no value crosses 0, else no bound.
+        tail_index: The lower and upper ξ. None means estimate it.
+        rounding: Whether samples keep the column's number of decimals.
+    """
+    ordered = np.sort(column)
+    distinct, counts = np.unique(ordered, return_counts=True)
+    low = (0.0 if ordered[0] >= 0 else -math.inf) if bounds[0] is None else bounds[0]
+    high = (0.0 if ordered[-1] <= 0 else math.inf) if bounds[1] is None else bounds[1]
+    lower, start = _fit_tail(-ordered[::-1], -low, tail_index[0])
+    upper, end = _fit_tail(ordered, high, tail_index[1])
+    start, end = min(-start, end), max(-start, end)
+
+    # A repeated value is an atom, flat over its share of probability; a lone one is a point.
+    above = np.cumsum(counts)
+    inset = np.where(counts > 1, 0, 0.5)
+    levels = np.column_stack([above - counts + inset, above - inset]) / len(ordered)
+    in_body = (distinct >= start) & (distinct <= end)
+    kept = np.column_stack([in_body, in_body & (counts > 1)])
+    levels = levels[kept].clip(ndtr(-7), ndtr(7))
+    values = np.column_stack([distinct, distinct])[kept]
+    knots = _choose_knots(levels, values)
+    knots = np.pad(knots, (0, KNOTS - len(knots)), mode="edge")
+
+    decimals = _decimals(distinct) if rounding else None
+    least, most = -_limit(-ordered[::-1], -low, decimals), _limit(ordered, high, decimals)
+    return Marginal(ndtri(levels[knots]), values[knots], lower, upper, least, most, decimals)

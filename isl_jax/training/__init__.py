@@ -1,0 +1,1 @@
+"""The train state, step functions, and the one training loop."""
