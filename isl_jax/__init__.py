@@ -1,5 +1,6 @@
 """Implicit generative models in JAX, trained with the Invariant Statistical Loss."""
 
+from isl_jax import plot
 from isl_jax.losses.binned import isl_loss, marginal_isl_loss, sliced_isl_loss
 from isl_jax.losses.ranks import hard_ranks, rank_discrepancy, rank_histogram
 from isl_jax.losses.slicing import (
@@ -43,6 +44,7 @@ from isl_jax.training.state import StepInfo, TrainState
 from isl_jax.training.steps import init, step
 
 __all__ = [
+    "MLP",
     "Ascent",
     "Axes",
     "Combined",
@@ -52,7 +54,6 @@ __all__ = [
     "History",
     "LearnedFeatures",
     "LogNormal",
-    "MLP",
     "Model",
     "Noise",
     "NoiseMixture",
@@ -82,6 +83,7 @@ __all__ = [
     "marginal_isl_loss",
     "mode_scores",
     "novelty",
+    "plot",
     "quantile_mae",
     "quantile_mse",
     "quantile_ratios",

@@ -8,25 +8,26 @@ import numpy as np
 
 from isl_jax.models.space import Space
 from isl_jax.stats.columns import encode
-from isl_jax.stats.mixture import Mixture, choose_size, fit_mixture
+from isl_jax.stats.mixture import Design, DesignSearch, Mixture, fit_mixture
 from isl_jax.stats.whitening import fit_whitening
 
 # The mixture covers this many leading principal components; the others start as normals.
 _MIXED_AXES = 32
 _FEWEST_ROWS_TO_CHOOSE = 20
+# Spaces are compared at the small sizes; only the winner pays for the large ones.
+_SMALL_SIZES, _LARGE_SIZES = (2, 4, 8, 16, 32), (64, 128, 256)
 
 
 class Start(NamedTuple):
-    """A space, the data's rows in it, and the mixture's size and held-out score."""
+    """A space, the data's rows in it, and the design of their mixture."""
 
     space: Space
     rows: np.ndarray
-    size: int
-    score: float
+    design: Design
 
     def mixture(self, rng: np.random.Generator, used: np.ndarray) -> Mixture:
         """Fits the mixture to the rows with the indices `used`."""
-        return fit_mixture(rng, self.rows[used, :_MIXED_AXES], self.size)
+        return fit_mixture(rng, self.rows[used, :_MIXED_AXES], self.design)
 
 
 def _entropy(columns: np.ndarray) -> float:
@@ -36,19 +37,23 @@ def _entropy(columns: np.ndarray) -> float:
     return float(np.log(np.maximum(ordered[step:] - ordered[:-step], 1e-12)).mean(axis=0).sum())
 
 
-def _try_space(
-    rng: np.random.Generator, space: Space, values: np.ndarray, size: int | None
-) -> Start:
-    encoded = encode(space.columns, values, rng)[:, space.free]
-    whitening = fit_whitening(encoded)
-    rows = whitening.whiten(encoded)
-    log_density = -math.log(2 * math.pi * math.e) / 2 * min(rows.shape[1], _MIXED_AXES)
-    if size is None and len(rows) >= _FEWEST_ROWS_TO_CHOOSE:
-        held_out, used = np.split(rng.permutation(rows[:, :_MIXED_AXES]), [len(rows) // 5])
-        size, log_density = choose_size(rng, used, held_out)
-    # Adding the columns' entropies cancels the column maps' Jacobians, so spaces can be compared.
-    score = log_density - whitening.log_volume + _entropy(encoded)
-    return Start(dataclasses.replace(space, whitening=whitening), rows, size or 1, score)
+class _Candidate:
+    """A space, with the search for a mixture in it."""
+
+    def __init__(
+        self, rng: np.random.Generator, space: Space, values: np.ndarray, order: np.ndarray
+    ) -> None:
+        encoded = encode(space.columns, values, rng)[:, space.free]
+        whitening = fit_whitening(encoded)
+        self.space = dataclasses.replace(space, whitening=whitening)
+        self.rows = whitening.whiten(encoded)
+        held_out, used = np.split(self.rows[order, :_MIXED_AXES], [max(1, len(order) // 5)])
+        self.search = DesignSearch(rng, used, held_out)
+        # The columns' entropies cancel the column maps' Jacobians, so spaces can be compared.
+        self._offset = _entropy(encoded) - whitening.log_volume
+
+    def score(self) -> float:
+        return self.search.log_density + self._offset
 
 
 def choose_start(
@@ -66,13 +71,19 @@ def choose_start(
         size: The number of mixture components, or None to choose it.
         may_unrank: Whether to consider linear columns.
     """
-    if len(space.free) == 1:
-        return _try_space(rng, space, values, size or 1)
-    ranked = _try_space(rng, space, values, size)
+    order = rng.permutation(len(values))
+    candidates = [_Candidate(rng, space, values, order)]
+    if len(space.free) == 1 or len(values) < _FEWEST_ROWS_TO_CHOOSE:
+        return Start(candidates[0].space, candidates[0].rows, Design(size or 1))
     columns = [column._replace(ranked=not column.may_be_linear) for column in space.columns]
-    if not may_unrank or all(
-        a.ranked == b.ranked for a, b in zip(columns, space.columns, strict=True)
-    ):
-        return ranked
-    linear = _try_space(rng, dataclasses.replace(space, columns=columns), values, size)
-    return linear if linear.score > ranked.score else ranked
+    if may_unrank and any(columns[j].ranked != space.columns[j].ranked for j in space.free):
+        candidates.append(
+            _Candidate(rng, dataclasses.replace(space, columns=columns), values, order)
+        )
+    for candidate in candidates:
+        candidate.search.grow(_SMALL_SIZES)
+    best = max(candidates, key=_Candidate.score)
+    if size is None:
+        best.search.grow(_LARGE_SIZES)
+        best.search.tune_shrinkage()
+    return Start(best.space, best.rows, best.search.best if size is None else Design(size))

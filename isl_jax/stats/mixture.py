@@ -1,20 +1,34 @@
 """Gaussian mixtures fitted by EM, with their size chosen on held-out rows."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 MOST_COMPONENTS = 1024
-_SIZES = (2, 4, 8, 16, 32, 64, 128, 256)
 _ITERATIONS = 40
-_TOLERANCE = 2e-3
+# EM stops when the mean log density gains less than this for each dimension.
+_TOLERANCE = 7e-4
 _VARIANCE_FLOOR = 1e-7
 # Rows times moments: it bounds EM's time and memory.
 _BUDGET = 1_500_000
 _MOST_ROWS = 40_000
 _TRIAL_FITS, _FINAL_FITS = 2, 8
+
+
+class Design(NamedTuple):
+    """How flexible a mixture is.
+
+    Attributes:
+        size: The number of components in one fit.
+        shrinkage: The rows' worth of the average covariance that each component borrows, for each
+            dimension. It keeps a component from closing in on a few rows.
+    """
+
+    size: int
+    shrinkage: float = 0.3
 
 
 class Mixture(NamedTuple):
@@ -53,7 +67,7 @@ def _expect(mixture: Mixture, moments: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return shares, peak + np.log(total)
 
 
-def _maximise(shares: np.ndarray, moments: np.ndarray, dim: int) -> Mixture:
+def _maximise(shares: np.ndarray, moments: np.ndarray, dim: int, borrowed: float) -> Mixture:
     sums = shares.astype(float) @ moments
     sums = sums[sums[:, 0] > 0.5]
     counts, means = sums[:, 0], sums[:, 1 : dim + 1] / sums[:, :1]
@@ -61,9 +75,8 @@ def _maximise(shares: np.ndarray, moments: np.ndarray, dim: int) -> Mixture:
     scatter = np.empty((len(sums), dim, dim))
     scatter[:, i, j] = scatter[:, j, i] = sums[:, dim + 1 :]
     scatter -= counts[:, None, None] * means[:, :, None] * means[:, None, :]
-    # Each component borrows `dim` rows' worth of the average shape, so none shrinks onto a row.
     pooled = scatter.sum(axis=0) / counts.sum()
-    covariances = (scatter + dim * pooled) / (counts + dim)[:, None, None]
+    covariances = (scatter + borrowed * pooled) / (counts + borrowed)[:, None, None]
     return Mixture(counts / counts.sum(), means, covariances + _VARIANCE_FLOOR * np.eye(dim))
 
 
@@ -82,13 +95,13 @@ def _first_assignment(rng: np.random.Generator, rows: np.ndarray, size: int) -> 
     return labels == np.arange(size)[:, None]
 
 
-def _fit_once(rng: np.random.Generator, rows: np.ndarray, size: int) -> Mixture:
-    moments = _moments(rows)
-    shares, previous = _first_assignment(rng, rows, size), -np.inf
+def _fit_once(rng: np.random.Generator, rows: np.ndarray, design: Design) -> Mixture:
+    moments, dim = _moments(rows), rows.shape[1]
+    shares, previous = _first_assignment(rng, rows, design.size), -np.inf
     for _ in range(_ITERATIONS):
-        mixture = _maximise(shares, moments, rows.shape[1])
+        mixture = _maximise(shares, moments, dim, design.shrinkage * dim)
         shares, logs = _expect(mixture, moments)
-        if logs.mean() - previous < _TOLERANCE:
+        if logs.mean() - previous < _TOLERANCE * dim:
             break
         previous = logs.mean()
     return mixture
@@ -99,32 +112,49 @@ def _affordable(rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:
     return rows if len(rows) <= most else rng.choice(rows, most, replace=False)
 
 
-def choose_size(
-    rng: np.random.Generator, rows: np.ndarray, held_out: np.ndarray
-) -> tuple[int, float]:
-    """Returns the number of components for whitened rows, and its held-out log density.
+class DesignSearch:
+    """Finds the design with the best held-out log density for whitened rows.
 
-    The size doubles until two doublings in a row gain less than a standard error.
+    A design replaces the best so far only if it gains more than a standard error.
     """
-    rows, held_out = _affordable(rng, rows), _affordable(rng, held_out)
-    moments = _moments(held_out)
-    best_size, best = 1, _expect(standard_normal(rows.shape[1]), moments)[1]
-    for size in _SIZES:
-        if size * (rows.shape[1] + 4) > len(rows) or size > max(8, 4 * best_size):
-            break
-        trials = [_expect(_fit_once(rng, rows, size), moments)[1] for _ in range(_TRIAL_FITS)]
-        logs = logsumexp(trials, axis=0) - math.log(_TRIAL_FITS)
-        gains = logs - best
+
+    def __init__(self, rng: np.random.Generator, rows: np.ndarray, held_out: np.ndarray) -> None:
+        self._rng, self._rows = rng, _affordable(rng, rows)
+        self._held_out = _moments(_affordable(rng, held_out))
+        self._logs = _expect(standard_normal(rows.shape[1]), self._held_out)[1]
+        self.best = Design(1)
+
+    @property
+    def log_density(self) -> float:
+        """The best design's mean held-out log density."""
+        return float(self._logs.mean())
+
+    def _consider(self, design: Design) -> None:
+        fits = [_fit_once(self._rng, self._rows, design) for _ in range(_TRIAL_FITS)]
+        logs = logsumexp([_expect(fit, self._held_out)[1] for fit in fits], axis=0, b=1 / len(fits))
+        gains = logs - self._logs
         if gains.mean() > gains.std() / math.sqrt(len(gains)):
-            best_size, best = size, logs
-    return best_size, float(best.mean())
+            self.best, self._logs = design, logs
+
+    def grow(self, sizes: Iterable[int]) -> None:
+        """Tries rising sizes, until they are too many for the rows or have stopped gaining."""
+        n, dim = self._rows.shape
+        for size in sizes:
+            if size * (dim + 4) > n or size > max(8, 4 * self.best.size):
+                break
+            self._consider(Design(size))
+
+    def tune_shrinkage(self) -> None:
+        """Tries less shrinkage, which suits thin shapes, and more, which suits few rows."""
+        for shrinkage in (0.06, 1.5) if self.best.size > 1 else ():
+            self._consider(Design(self.best.size, shrinkage))
 
 
-def fit_mixture(rng: np.random.Generator, rows: np.ndarray, size: int) -> Mixture:
-    """Averages several EM fits of `size` components to whitened rows, which evens out their luck."""
-    if size == 1:
+def fit_mixture(rng: np.random.Generator, rows: np.ndarray, design: Design) -> Mixture:
+    """Averages several EM fits to whitened rows, which evens out their luck."""
+    if design.size == 1:
         return standard_normal(rows.shape[1])
-    repeats = min(_FINAL_FITS, MOST_COMPONENTS // size)
-    fits = [_fit_once(rng, _affordable(rng, rows), size) for _ in range(repeats)]
+    repeats = min(_FINAL_FITS, MOST_COMPONENTS // design.size)
+    fits = [_fit_once(rng, _affordable(rng, rows), design) for _ in range(repeats)]
     weights, means, covariances = map(np.concatenate, zip(*fits, strict=True))
     return Mixture(weights / repeats, means, covariances)

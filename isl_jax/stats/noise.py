@@ -3,15 +3,19 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 from jax.tree_util import register_dataclass
+from numpy.typing import ArrayLike
 
 from isl_jax.losses.inputs import as_count
 from isl_jax.losses.slicing import STATIC
+from isl_jax.stats.tails import SIDES, estimate_tail
 
 # Draws stop at e^69, about 1e30, which leaves a network room below the float32 limit.
 _LARGEST_LOG = 69.0
@@ -107,6 +111,12 @@ class GeneralizedPareto(Noise):
     index: float | Sequence[float] | Array = 1.0
     dim: int = dataclasses.field(default=1, metadata=STATIC)
     two_sided: bool = dataclasses.field(default=True, metadata=STATIC)
+
+    @classmethod
+    def matching(cls, data: ArrayLike) -> Self:
+        """Two-sided noise with, for each column of `data`, the index of its heavier side."""
+        columns = np.asarray(data, float).reshape(np.shape(data)[0], -1).T
+        return cls(tuple(max(estimate_tail(x, side).index for side in SIDES) for x in columns))
 
     def __call__(self, key: Array, n: int, *, stratified: bool = False) -> Array:
         index = jnp.asarray(self.index, float).ravel()

@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+Side = Literal["lower", "upper"]
+SIDES: tuple[Side, Side] = ("lower", "upper")
+
 _FEWEST_POINTS = 10
 # Standard errors of trend at which Hill's estimate counts as biased.
 _TREND_LIMIT = 2.0
@@ -47,7 +50,7 @@ def _outward(values: ArrayLike, side: str) -> tuple[np.ndarray, float]:
         raise ValueError(
             f"values holds NaN or infinity, first in row {np.argmin(np.isfinite(column))}."
         )
-    if side not in ("lower", "upper"):
+    if side not in SIDES:
         raise ValueError(f"side must be 'lower' or 'upper', got {side!r}.")
     ordered = np.sort(column.ravel() if side == "upper" else -column.ravel())
     median = ordered[(len(ordered) - 1) // 2]
@@ -61,7 +64,7 @@ def _log_spacings(distances: np.ndarray) -> np.ndarray:
     return -np.diff(np.log(distances)) * np.arange(1, len(distances))
 
 
-def hill_curve(values: ArrayLike, side: Literal["lower", "upper"] = "upper") -> np.ndarray:
+def hill_curve(values: ArrayLike, side: Side = "upper") -> np.ndarray:
     """Hill's estimates from the 1, 2, 3, ... most extreme points, measured from the median."""
     spacings = _log_spacings(_outward(values, side)[0])
     return np.cumsum(spacings) / np.arange(1, len(spacings) + 1)
@@ -85,7 +88,7 @@ def _is_heavier_than_exponential(distances: np.ndarray, count: int) -> bool:
     return bool((excesses.var() / excesses.mean() ** 2 - 1) * math.sqrt(count) / 2 > _HEAVY_LIMIT)
 
 
-def estimate_tail(values: ArrayLike, side: Literal["lower", "upper"] = "upper") -> TailEstimate:
+def estimate_tail(values: ArrayLike, side: Side = "upper") -> TailEstimate:
     """Estimates one side's tail index. It does not depend on the column's units or origin.
 
     Hill's estimator is positive for any data, so a tail counts as heavy only when it is

@@ -1,0 +1,149 @@
+"""Plots of samples against data. They need the `plot` extra, and return a Matplotlib figure."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from isl_jax.stats.tails import Side, estimate_tail, hill_curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+DATA_COLOUR, SAMPLE_COLOUR = "#555555", "#d95f02"
+_MOST_POINTS = 5000
+
+
+def _subplots(*grid: int, **options: Any) -> Any:
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "Plots need Matplotlib: install isl_jax with its [plot] extra."
+        ) from error
+    return plt.subplots(*grid, layout="constrained", **options)
+
+
+def _axes(ax: "Axes | None") -> Any:
+    return ax or _subplots(figsize=(5, 4))[1]
+
+
+def _column(values: ArrayLike) -> np.ndarray:
+    column = np.asarray(values, float)
+    if column.shape[1:] not in ((), (1,)):
+        raise ValueError(f"This plot takes one column, got shape {column.shape}.")
+    return column.ravel()
+
+
+def _both(samples: Any, data: Any) -> list[tuple[Any, dict[str, Any]]]:
+    return [
+        (data, {"color": DATA_COLOUR, "label": "data"}),
+        (samples, {"color": SAMPLE_COLOUR, "label": "samples"}),
+    ]
+
+
+def histogram(samples: ArrayLike, data: ArrayLike, *, ax: "Axes | None" = None) -> Any:
+    """Both densities, over the data's central 98% and a margin."""
+    ax = _axes(ax)
+    low, high = np.quantile(_column(data), [0.01, 0.99])
+    margin = (high - low) / 8 or 1
+    edges = np.linspace(low - margin, high + margin, int(np.clip(np.size(data) ** 0.5, 15, 100)))
+    for values, style in _both(_column(samples), _column(data)):
+        is_data = style["label"] == "data"
+        density = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
+        ax.stairs(density, edges, fill=is_data, alpha=0.35 if is_data else 1, **style)
+    ax.set_ylabel("density")
+    ax.legend()
+    return ax.figure
+
+
+def survival(
+    samples: ArrayLike, data: ArrayLike, *, side: Side = "upper", ax: "Axes | None" = None
+) -> Any:
+    """Log-log survival curves of the positive (or negative) values. The slope is -1/ξ."""
+    ax = _axes(ax)
+    sign = 1 if side == "upper" else -1
+    for values, style in _both(_column(samples), _column(data)):
+        descending = np.sort(sign * values)[::-1]
+        ranks = np.unique(np.geomspace(1, max(1, np.sum(descending > 0)), 400).astype(int))
+        ax.loglog(descending[ranks - 1], ranks / len(values), **style)
+    ax.set(xlabel="x", ylabel="P(X > x)" if side == "upper" else "P(X < -x)")
+    ax.legend()
+    return ax.figure
+
+
+def qq(samples: ArrayLike, data: ArrayLike, *, ax: "Axes | None" = None) -> Any:
+    """The samples' quantiles against the data's, on asinh axes if a tail is heavy."""
+    ax = _axes(ax)
+    observed = _column(data)
+    half = np.geomspace(1 / len(observed), 0.5, 100)
+    ours, theirs = (
+        np.quantile(x, np.concatenate([half, 1 - half])) for x in (_column(samples), observed)
+    )
+    ax.plot(theirs, theirs, color=DATA_COLOUR, linewidth=0.8)
+    ax.plot(theirs, ours, ".", color=SAMPLE_COLOUR)
+    if max(estimate_tail(observed, "lower").index, estimate_tail(observed, "upper").index) > 0:
+        width = float(np.mean(np.abs(np.quantile(observed, [0.1, 0.9])))) or 1
+        ax.set_xscale("asinh", linear_width=width)
+        ax.set_yscale("asinh", linear_width=width)
+    ax.set(xlabel="data quantile", ylabel="sample quantile")
+    return ax.figure
+
+
+def hill(data: ArrayLike, *, side: Side = "upper", ax: "Axes | None" = None) -> Any:
+    """Hill's estimate against the number of extreme points, with the chosen threshold marked."""
+    ax = _axes(ax)
+    curve, chosen = hill_curve(data, side), estimate_tail(data, side)
+    counts = np.unique(np.geomspace(2, max(2, len(curve) // 2), 400).astype(int))
+    ax.semilogx(counts, curve[counts - 1], color=DATA_COLOUR)
+    verdict = f"ξ = {chosen.index:.2f}" if chosen.index else "light tail"
+    ax.axvline(chosen.count, color=SAMPLE_COLOUR, label=verdict)
+    ax.set(xlabel="extreme points used", ylabel="Hill's estimate", ylim=(0, None))
+    ax.legend()
+    return ax.figure
+
+
+def scatter(samples: ArrayLike, data: ArrayLike, *, ax: "Axes | None" = None) -> Any:
+    """Equally many `(n, 2)` samples and data, at most 5,000 of each."""
+    ax = _axes(ax)
+    tables = np.asarray(samples, float), np.asarray(data, float)
+    if any(table.shape[1:] != (2,) for table in tables):
+        raise ValueError(
+            f"scatter takes two columns, got shapes {[t.shape for t in tables]}. Use pairs."
+        )
+    count = min(_MOST_POINTS, *map(len, tables))
+    for table, style in _both(*tables):
+        shown = np.random.default_rng(0).choice(table, count, replace=False)
+        ax.scatter(*shown.T, s=3, alpha=0.5, linewidths=0, **style)
+    ax.legend(markerscale=4, loc="upper right")
+    return ax.figure
+
+
+def pairs(
+    samples: ArrayLike, data: ArrayLike, *, names: Sequence[Hashable] | None = None, most: int = 6
+) -> Any:
+    """Histograms of the first `most` columns, and a scatter plot of each pair."""
+    generated, observed = (
+        np.asarray(x, float).reshape(np.shape(x)[0], -1) for x in (samples, data)
+    )
+    labels = list(getattr(data, "columns", range(observed.shape[1])) if names is None else names)[
+        :most
+    ]
+    size = len(labels)
+    figure, axes = _subplots(size, size, figsize=(2 * size + 1, 2 * size + 1), squeeze=False)
+    for (row, column), ax in np.ndenumerate(axes):
+        if row < column:
+            ax.remove()
+            continue
+        if row == column:
+            histogram(generated[:, row], observed[:, row], ax=ax)
+            ax.set(yticks=[], ylabel=None)
+        else:
+            scatter(generated[:, [column, row]], observed[:, [column, row]], ax=ax)
+            ax.set_ylabel(labels[row] if column == 0 else None)
+        ax.set_xlabel(labels[column] if row == size - 1 else None)
+        ax.tick_params(labelsize=7)
+        if row:
+            ax.get_legend().remove()
+    return figure
