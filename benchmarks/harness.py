@@ -92,6 +92,8 @@ class Benchmark:
         self.folder = ROOT / "benchmarks" / "results" / ("quick" if self.quick else "")
         self.folder.mkdir(parents=True, exist_ok=True)
         self._path = self.folder / f"{name}.json"
+        # A run that is cut short keeps what it measured, without replacing a whole earlier result.
+        self._partial = self._path.with_suffix(".partial.json")
         self._earlier = (
             json.loads(self._path.read_text())["rows"] if self._only and self._path.exists() else []
         )
@@ -128,6 +130,7 @@ class Benchmark:
         runs = [dict(measure(seed)) for seed in range(self.peer_seeds if peer else self.seeds)]
         row = {"table": table, "labels": dict(labels), "hardware": _hardware(), "runs": runs}
         self._rows.append(json.loads(json.dumps(row, default=float)))
+        self._write(self._partial)
         print(
             " | ".join(f"{name} {_cell(value)}" for name, value in _summary(row).items()),
             flush=True,
@@ -140,17 +143,21 @@ class Benchmark:
     def __enter__(self) -> "Benchmark":
         return self
 
-    def __exit__(self, error: object, *_: object) -> None:
-        # A run that failed keeps what it measured, without replacing a whole earlier result.
-        path = self._path.with_suffix(".partial.json") if error else self._path
+    def _write(self, path: Path) -> None:
         versions = {"python": platform.python_version()}
         versions |= {package: importlib.metadata.version(package) for package in _PACKAGES}
         header = json.dumps({"settings": self._settings, "versions": versions}, indent=1)
         rows = ",\n".join(f"  {json.dumps(row, ensure_ascii=False)}" for row in self._rows)
         path.write_text(f'{header[:-2]},\n "rows": [\n{rows}\n ]\n}}\n')
+
+    def __exit__(self, error: object, *_: object) -> None:
         for table in dict.fromkeys(row["table"] for row in self._rows):
             print(f"\n{table}\n{markdown([row for row in self._rows if row['table'] == table])}")
-        if not (self.quick or error):
+        if error:
+            return
+        self._write(self._path)
+        self._partial.unlink(missing_ok=True)
+        if not self.quick:
             update_docs()
 
 

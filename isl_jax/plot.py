@@ -66,7 +66,7 @@ def survival(
     sign = 1 if side == "upper" else -1
     for values, style in _both(_column(samples), _column(data)):
         descending = np.sort(sign * values)[::-1]
-        ranks = np.unique(np.geomspace(1, max(1, np.sum(descending > 0)), 400).astype(int))
+        ranks = np.unique(np.geomspace(1, max(1, int(np.sum(descending > 0))), 400).astype(int))
         ax.loglog(descending[ranks - 1], ranks / len(values), **style)
     ax.set(xlabel="x", ylabel="P(X > x)" if side == "upper" else "P(X < -x)")
     ax.legend()

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from isl_jax.losses.estimator import Estimator
 from isl_jax.losses.inputs import as_degrees, as_pools, weigh
+from isl_jax.losses.numerics import on_any_mesh
 from isl_jax.losses.slicing import Axes, Projections, Slicer, View, as_slicer, mean_over_views
 
 DEFAULT_K = 256
@@ -17,8 +18,12 @@ DEFAULT_BINS = 256
 DEFAULT_WIDTHS = (0.0, 4.0, 16.0)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _loss(
+@jax.jit(static_argnums=0)
+def _loss(estimator: Estimator, *args: Any) -> Array:
+    return on_any_mesh(functools.partial(_mean_over_slices, estimator), *args)
+
+
+def _mean_over_slices(
     estimator: Estimator,
     key: Array,
     slicer: Slicer,

@@ -45,7 +45,7 @@ def _binomial_table(k: int, levels: int, offset: float, ord: int) -> np.ndarray:
     table = np.vstack([table, np.full(k + 1, 1 / (k + 1))])
     if ord == 2:
         # A triangular factor has the same l2 norms and no more columns than levels, whatever K.
-        table = np.linalg.qr(table.T, mode="r").T * math.sqrt(k + 1)
+        table = np.transpose(np.linalg.qr(table.T, mode="r")) * math.sqrt(k + 1)
     # Subnormal numbers slow a matrix product down.
     return np.where(np.abs(table) < 1e-12, 0, table)
 

@@ -1,5 +1,6 @@
 """`fit`: from data in any units to a model, in one call."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -121,14 +122,16 @@ def fit(
     space = fit_space(table, column_map, bounds, tail_index, rounding)
     is_default = generator is None and noise is None
     dim = len(space.free) if is_default else math.prod(table.row_shape)
-    used, held = split_rows(rng, len(table.values), (dim > 1) / 8 if held_out is None else held_out)
+    share = (dim > 1 and steps != 0) / 8 if held_out is None else held_out
+    used, held = split_rows(rng, len(table.values), share)
 
     if is_default:
         size = None if components is None else as_count(components, "components", most=256)
         start = choose_start(rng, space, table.values, size, may_unrank=tail_index is None)
         space, rows = start.space, start.rows
         dim = rows.shape[1]
-        noise = MixtureNoise.of(start.mixture(rng, used), dim + SPARE_NOISE * (dim > 1))
+        noise_dim = dim + SPARE_NOISE * (dim > 1)
+        noise = MixtureNoise.of(start.mixture(rng, used), noise_dim)
     elif components is not None:
         raise ValueError(
             "components sets the default noise; leave out generator and noise to use it."
@@ -177,7 +180,12 @@ def fit(
         )
 
     def finish(result: TrainResult) -> Model:
-        model = Model(result.state, space, result.history)
+        state = result.state
+        if is_default and len(held) and not state.step:
+            # Training never beat the start, so the held-out rows are free to improve it.
+            mixture = start.mixture(rng, np.arange(len(rows)))
+            state = dataclasses.replace(state, noise=MixtureNoise.of(mixture, noise_dim))
+        model = Model(state, space, result.history)
         # One untrained column is already an exact normal score.
         return model if is_solved and not steps else model.calibrated(calibration_key, table.values)
 

@@ -1,7 +1,7 @@
 """The score that `fit` stops on.
 
-The training loss cannot serve: slices that learn change it as they go. This is a kernel score, which
-is proper, so the true law beats both a blurred generator and one that has memorised its rows.
+The training loss cannot serve: slices that learn change it as they go. This kernel score is
+proper, so the true law beats both a blurred generator and one that has memorised its rows.
 """
 
 import jax
@@ -35,9 +35,7 @@ def _row_scores(key: Array, state: TrainState, rows: Array, widths: Array, weigh
 
     def similarity(left: Array, right: Array) -> Array:
         kernels = _kernels(_squared_distances(left, right), widths)
-        return sum(weight * kernel for weight, kernel in zip(weights, kernels, strict=True)).mean(
-            axis=1
-        )
+        return weights @ jnp.stack([kernel.mean(axis=1) for kernel in kernels])
 
     return similarity(samples[:_SAMPLES], samples[_SAMPLES:]).mean() - 2 * similarity(rows, samples)
 
@@ -45,7 +43,7 @@ def _row_scores(key: Array, state: TrainState, rows: Array, widths: Array, weigh
 class HeldOutScore:
     """Scores a state against the first one that it saw, which scores 0. Lower is better.
 
-    A standard error is added, so that noise alone does not replace a good start.
+    Two standard errors are added, so that noise alone does not replace a good start.
     """
 
     def __init__(self, key: Array, rows: np.ndarray) -> None:
@@ -63,4 +61,4 @@ class HeldOutScore:
         if self.first is None:
             self.first = scores
         changes = scores - self.first
-        return float(changes.mean() + changes.std() / np.sqrt(len(changes)))
+        return float(changes.mean() + 2 * changes.std() / np.sqrt(len(changes)))

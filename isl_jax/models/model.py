@@ -24,7 +24,7 @@ def host_rng(key: Array) -> np.random.Generator:
         key.dtype != np.uint32 and not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
     ):
         raise TypeError(
-            f"The first argument must be a key, such as jax.random.key(0), got {type(key).__name__}."
+            f"The first argument must be a key such as jax.random.key(0), got {type(key).__name__}."
         )
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
@@ -60,7 +60,7 @@ class Model:
 
     @property
     def tail_index(self) -> dict[Hashable, tuple[float, float]]:
-        """Each column's lower and upper ξ; 0 is a light or capped tail. Empty without column maps."""
+        """Each mapped column's lower and upper ξ. 0 is a light or capped tail."""
         pairs = zip(self.columns, (column.marginal for column in self.space.columns), strict=True)
         return {name: (law.lower.index, law.upper.index) for name, law in pairs if law}
 
@@ -95,5 +95,6 @@ class Model:
         tails = heavy if len(heavy) <= 8 else f"{len(heavy)} columns"
         return (
             f"Model(row_shape={self.space.row_shape}, parameters={size:,}, "
-            f"steps={int(self.state.step):,} kept of {len(self.history.loss):,}, heavy_tails={tails})"
+            f"steps={int(self.state.step):,} kept of {len(self.history.loss):,}, "
+            f"heavy_tails={tails})"
         )

@@ -47,7 +47,7 @@ def recipe(dim: int, starts_at_data: bool) -> Recipe:
 def scheduled_adam(
     learning_rate: float, steps: int, momentum: float = 0.9
 ) -> optax.GradientTransformation:
-    """Adam with clipping, warm-up and cosine decay. Cached: an equal but new one would recompile."""
+    """Adam with clipping, warm-up and cosine decay. Cached, as a new one would recompile."""
     schedule = optax.warmup_cosine_decay_schedule(
         learning_rate / 100,
         learning_rate,

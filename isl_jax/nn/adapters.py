@@ -29,7 +29,7 @@ class Network(Protocol):
         """Returns the output and the new buffers."""
 
 
-def mode_arguments(function: Callable[..., Any], train: bool) -> dict[str, bool]:
+def mode_arguments(function: Callable[..., Any], train: bool) -> dict[str, Any]:
     """Returns the keywords that put a module's call in training or evaluation mode."""
     accepted = inspect.signature(function).parameters
     return {name: train == on for name, on in _MODE_FLAGS.items() if name in accepted}

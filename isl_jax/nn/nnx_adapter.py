@@ -29,10 +29,10 @@ class NNXNetwork:
                 node[...] = jax.random.split(jax.random.fold_in(key, index), node.shape)
         module.train() if train else module.eval()
         output = module(*inputs, **mode_arguments(module.__call__, train))
-        return output, nnx.split(module, nnx.Param, ...)[2] if train else buffers
+        return output, nnx.split(module, nnx.Param, ...)[-1] if train else buffers
 
 
 def split_nnx(module: nnx.Module) -> tuple[NNXNetwork, Any, Any]:
     """Returns the module's structure, and copies of its parameters and buffers."""
-    graph, params, buffers = nnx.split(nnx.clone(module), nnx.Param, ...)
-    return NNXNetwork(graph), params, buffers
+    graph, params, *buffers = nnx.split(nnx.clone(module), nnx.Param, ...)
+    return NNXNetwork(graph), params, buffers[0]

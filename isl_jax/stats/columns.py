@@ -30,7 +30,7 @@ class Column(NamedTuple):
     Attributes:
         centre, scale: The linear map, for a column that is not ranked.
         ranked: Whether the generator sees the column's normal scores.
-        source: The column whose generated values this one follows: itself, unless both rise together.
+        source: The column whose generated values this follows: itself, unless both rise together.
         marginal: The column's law, or None if values are only standardised.
         calibration: The map from generator output to the scores of `marginal`, where it is needed.
     """

@@ -43,7 +43,7 @@ class ModeScores(NamedTuple):
 
     Attributes:
         modes: The modes that hold a fifth of their fair share within 3 standard deviations.
-        high_quality: %HQ, the percentage of samples that near a centre. In 2-D the true law has 98.9.
+        high_quality: %HQ, the percentage of samples that near a centre. A 2-D law has 98.9.
         spread: The median distance to the nearest centre over its true value.
     """
 

@@ -40,7 +40,8 @@ class MixtureNoise(Noise):
         cumulative = np.ones(MOST_COMPONENTS)
         cumulative[: len(order)] = np.cumsum(mixture.weights[order])
         arrays = cumulative, mixture.means[padded], np.linalg.cholesky(mixture.covariances)[padded]
-        return cls(*jax.device_put([array.astype(np.float32) for array in arrays]), dim)
+        on_device = jax.device_put([array.astype(np.float32) for array in arrays])
+        return cls(on_device[0], on_device[1], on_device[2], dim)
 
     def __call__(self, key: Array, n: int, *, stratified: bool = False) -> Array:
         choice_key, normal_key = jax.random.split(key)

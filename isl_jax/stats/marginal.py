@@ -1,5 +1,6 @@
 """One column's law as a function of a normal score: a table for the body, a GPD for each tail."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ KNOTS = 1024
 # An extreme value that this many rows share is a cap, and nothing lies beyond it.
 _CAP_COUNT = 3
 _MOST_DECIMALS = 6
+_BOUND_PRIOR_ROWS = 10
 # Tails stop at e^600 scales, short of the float64 limit.
 _LARGEST_LOG = 600.0
 
@@ -28,7 +30,8 @@ def gpd_hazard(excess: np.ndarray, index: float) -> np.ndarray:
     return np.log1p(np.maximum(index * excess, -1 + 1e-12)) / index if index else excess
 
 
-class Tail(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Tail:
     """The law of the distance beyond one end of the table.
 
     Attributes:
@@ -43,10 +46,13 @@ class Tail(NamedTuple):
 
     def distance(self, hazard: np.ndarray) -> np.ndarray:
         """The distance that the tail exceeds with probability `exp(-hazard)`."""
-        excess = self.scale * gpd_excess(hazard, self.index)
         if not 0 < self.room < math.inf:
-            return excess
-        return -self.room * np.expm1(-excess / self.room)
+            return self.scale * gpd_excess(hazard, self.index)
+        if self.index <= 0:
+            return -self.room * np.expm1(-self.scale * gpd_excess(hazard, self.index) / self.room)
+        # A heavy tail is cut at the bound. Squeezed like a light one, it would pile up there.
+        beyond = np.exp(-gpd_hazard(np.array(self.room / self.scale), self.index))
+        return self.scale * gpd_excess(-np.log(beyond + (1 - beyond) * np.exp(-hazard)), self.index)
 
 
 class Marginal(NamedTuple):
@@ -107,11 +113,14 @@ def _fit_tail(outward: np.ndarray, bound: float, index: float | None) -> tuple[T
     count = math.isqrt(n) if index > 0 else max(5, math.isqrt(n) // 4)
     count = max(at_top, min(count, n // 4))
     start = outward[n - count - 1]
-    excesses, room = outward[outward > start] - start, bound - start
-    if room < math.inf:
-        excesses = -room * np.log1p(-np.minimum(excesses / room, 1 - 1e-15))
+    excesses, room = outward[outward > start] - start, float(bound - start)
     if index <= 0:
-        return Tail(index, float(excesses.mean() * (1 - index)), room), start
+        if room < math.inf:
+            excesses = -room * np.log1p(-np.minimum(excesses / room, 1 - 1e-15))
+        scale = float(excesses.mean() * (1 - index))
+        # A scale above the room makes the density infinite at the bound, which needs evidence.
+        doubt = _BOUND_PRIOR_ROWS / (_BOUND_PRIOR_ROWS + len(excesses))
+        return Tail(index, scale - doubt * max(0, scale - room), room), start
     scale = float(np.median(excesses))
     for _ in range(50):
         # The fixed point makes the excesses' mean hazard one, as it is under the true law.

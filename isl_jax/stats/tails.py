@@ -1,9 +1,11 @@
 """Tail indices: Hill's estimator with a threshold chosen from the data."""
 
+import dataclasses
 import math
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 Side = Literal["lower", "upper"]
@@ -16,7 +18,8 @@ _TREND_LIMIT = 2.0
 _HEAVY_LIMIT = 1.5
 
 
-class TailEstimate(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class TailEstimate:
     """One side of a column.
 
     Attributes:
@@ -54,9 +57,8 @@ def _outward(values: ArrayLike, side: str) -> tuple[np.ndarray, float]:
         raise ValueError(f"side must be 'lower' or 'upper', got {side!r}.")
     ordered = np.sort(column.ravel() if side == "upper" else -column.ravel())
     median = ordered[(len(ordered) - 1) // 2]
-    return spread_ties(ordered[ordered > median] - median)[::-1], median * (
-        1 if side == "upper" else -1
-    )
+    distances = spread_ties(ordered[ordered > median] - median)[::-1]
+    return distances, median if side == "upper" else -median
 
 
 def _log_spacings(distances: np.ndarray) -> np.ndarray:
@@ -85,7 +87,26 @@ def _unbiased_count(spacings: np.ndarray, fewest: int) -> int:
 def _is_heavier_than_exponential(distances: np.ndarray, count: int) -> bool:
     """The score test of a GPD's ξ = 0: exponential excesses have a squared variation of one."""
     excesses = (distances[:count] - distances[count]) / distances[0]
-    return bool((excesses.var() / excesses.mean() ** 2 - 1) * math.sqrt(count) / 2 > _HEAVY_LIMIT)
+    return bool(excesses.var() > excesses.mean() ** 2 * (1 + 2 * _HEAVY_LIMIT / math.sqrt(count)))
+
+
+def _corrected(hill: float, distances: np.ndarray, count: int) -> float:
+    """Moves Hill's estimate towards a GPD's, as far as their gap exceeds the latter's noise.
+
+    Hill's is the more precise, but assumes that the power law is centred on the median.
+    """
+    excesses = (distances[:count] - distances[count]) / distances[count]
+
+    def index_at(log_rate: float) -> float:
+        return float(np.log1p(math.exp(log_rate) * excesses).mean())
+
+    likeliest = scipy.optimize.minimize_scalar(
+        lambda log_rate: math.log(index_at(log_rate)) + index_at(log_rate) - log_rate,
+        bounds=(-8, 12),
+    )
+    index = index_at(likeliest.x)
+    variance = (1 + index) ** 2 / count
+    return hill + (index - hill) * (1 - variance / max(variance, (index - hill) ** 2))
 
 
 def estimate_tail(values: ArrayLike, side: Side = "upper") -> TailEstimate:
@@ -109,8 +130,10 @@ def estimate_tail(values: ArrayLike, side: Side = "upper") -> TailEstimate:
     count = _unbiased_count(spacings, fewest)
     # The test needs more points than the index does.
     depth = min(len(distances) - 1, max(count, 4 * math.isqrt(len(distances))))
-    is_heavy = _is_heavier_than_exponential(distances, depth)
-    threshold = median + distances[count] * (1 if side == "upper" else -1)
+    threshold = float(median + distances[count] * (1 if side == "upper" else -1))
+    if not _is_heavier_than_exponential(distances, depth):
+        return TailEstimate(0.0, threshold, count)
+    hill = float(spacings[:count].mean())
     return TailEstimate(
-        float(spacings[:count].mean()) if is_heavy else 0.0, float(threshold), count
+        _corrected(hill, distances, min(2 * count, len(spacings))), threshold, count
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from tqdm.auto import tqdm
@@ -79,7 +80,7 @@ def _run_chunk(
         state, info = step(step_key, state, batch)
         return state, jax.tree.map(lambda all, one: all.at[index].set(one), infos, info)
 
-    blank = StepInfo(*(np.zeros(_LONGEST_CHUNK, dtype) for dtype in (float, np.int32, bool)))
+    blank = StepInfo(*(jnp.zeros(_LONGEST_CHUNK, dtype) for dtype in (float, jnp.int32, bool)))
     return lax.fori_loop(0, length, advance, (state, blank))
 
 
@@ -140,10 +141,8 @@ def train(
         TrainingDiverged: If 20 updates in a row, or all of them, were not finite.
         TrainingInterrupted: On Ctrl-C.
     """
-    batch_size, check_every = (
-        as_count(batch_size, "batch_size"),
-        as_count(check_every, "check_every"),
-    )
+    batch_size = as_count(batch_size, "batch_size")
+    check_every = as_count(check_every, "check_every")
     source, history = as_source(data), History()
     best = None if held_out is None else _BestSoFar(key, held_out, history)
     done = int(state.step)
@@ -171,9 +170,9 @@ def train(
                 recent = history.skipped[-_MOST_SKIPS_IN_A_ROW:]
                 if all(recent) and len(recent) == min(steps, _MOST_SKIPS_IN_A_ROW):
                     raise TrainingDiverged(
-                        f"The last {len(recent)} updates, up to step {done}, were not finite. Check "
-                        "the data and the loss for NaN, or lower the learning rate. This error's "
-                        ".state (or .model, from a fit) holds the last good one.",
+                        f"The last {len(recent)} updates, up to step {done}, were not finite. "
+                        "Check the data and the loss for NaN, or lower the learning rate. This "
+                        "error's .state (or .model, from a fit) holds the last good one.",
                         result(),
                     )
                 if done % check_every == 0 or done == end:
@@ -184,8 +183,8 @@ def train(
                         break
     except KeyboardInterrupt:
         raise TrainingInterrupted(
-            f"Stopped at step {done}. This error's .state (or .model, from a fit) holds the work so "
-            "far; in a notebook, use sys.last_value.",
+            f"Stopped at step {done}. This error's .state (or .model, from a fit) holds the work "
+            "so far; in a notebook, use sys.last_value.",
             result(),
         ) from None
     return result()

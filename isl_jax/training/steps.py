@@ -114,7 +114,7 @@ def step(key: Array, state: TrainState, batch: Any) -> tuple[TrainState, StepInf
     The step's number is folded into `key`, so one key serves a whole run.
     """
     updated, loss = state.objective.update(jax.random.fold_in(key, state.step), state, batch)
-    # Optimiser states are left out: some hold infinity on purpose, and a NaN reaches the parameters.
+    # Optimiser states are left out: some hold infinity on purpose, and NaN reaches the parameters.
     learners = [learner for learner in (updated.generator, updated.critic) if learner]
     leaves = jax.tree.leaves([loss, [(learner.params, learner.buffers) for learner in learners]])
     floats = [leaf for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.floating)]

@@ -1,0 +1,44 @@
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import isl_jax as isl
+
+SAMPLES, DATA = np.random.default_rng(0).pareto(1, (2, 2000, 3))
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_survival_has_the_slope_of_the_tail():
+    x, y = isl.plot.survival(-SAMPLES[:, 0], -DATA[:, 0], side="lower").axes[0].lines[0].get_data()
+    assert np.polyfit(np.log(x[x > 10]), np.log(y[x > 10]), 1)[0] == pytest.approx(-1, abs=0.3)
+
+
+def test_qq_puts_the_data_across_and_the_samples_up():
+    x, y = isl.plot.qq(2 * DATA[:, 0], DATA[:, 0]).axes[0].lines[1].get_data()
+    np.testing.assert_allclose(y, 2 * x)
+
+
+def test_hill_marks_the_chosen_threshold():
+    assert (
+        isl.plot.hill(DATA[:, 0]).axes[0].lines[1].get_xdata()[0]
+        == isl.estimate_tail(DATA[:, 0]).count
+    )
+
+
+def test_pairs_uses_the_column_names():
+    figure = isl.plot.pairs(SAMPLES, pd.DataFrame(DATA, columns=list("abc")))
+    assert [ax.get_xlabel() for ax in figure.axes] == ["", "", "", "a", "b", "c"]
+
+
+def test_a_missing_matplotlib_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"\[plot\] extra"):
+        isl.plot.scatter(SAMPLES[:, :2], DATA[:, :2])
