@@ -47,8 +47,7 @@ class _Candidate:
         whitening = fit_whitening(encoded)
         self.space = dataclasses.replace(space, whitening=whitening)
         self.rows = whitening.whiten(encoded)
-        held_out, used = np.split(self.rows[order, :_MIXED_AXES], [max(1, len(order) // 5)])
-        self.search = DesignSearch(rng, used, held_out)
+        self.search = DesignSearch(rng, self.rows[order, :_MIXED_AXES])
         # The columns' entropies cancel the column maps' Jacobians, so spaces can be compared.
         self._offset = _entropy(encoded) - whitening.log_volume
 

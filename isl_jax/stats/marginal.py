@@ -14,6 +14,9 @@ KNOTS = 1024
 _CAP_COUNT = 3
 _MOST_DECIMALS = 6
 _BOUND_PRIOR_ROWS = 10
+# Kolmogorov-Smirnov statistics, times root n, above which the table follows the data more closely:
+# over the whole column, and between two knots.
+_WHOLE_LIMIT, _LOCAL_LIMIT = 0.5, 1.2
 # Tails stop at e^600 scales, short of the float64 limit.
 _LARGEST_LOG = 600.0
 
@@ -128,26 +131,34 @@ def _fit_tail(outward: np.ndarray, bound: float, index: float | None) -> tuple[T
     return Tail(index, scale, room), start
 
 
-def _choose_knots(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Picks the points of a rising polyline that keep its CDF most accurate."""
-    if len(levels) <= KNOTS:
-        return np.arange(len(levels))
+def _choose_knots(levels: np.ndarray, values: np.ndarray, n: int) -> np.ndarray:
+    """Picks the points of a rising polyline that keep its CDF accurate, without its noise.
+
+    A knot at every one of `n` values would give a density as clumpy as their spacings.
+    """
     scores = ndtri(levels)
-    knots = np.searchsorted(scores, np.linspace(scores[0], scores[-1], KNOTS // 8))
-    knots = np.unique(np.append(knots, len(levels) - 1).clip(max=len(levels) - 1))
+    spread = np.linspace(scores[0], scores[-1], min(KNOTS // 8, 2 + int(n ** (1 / 3))))
+    knots = np.append(np.searchsorted(scores, spread), len(levels) - 1).clip(max=len(levels) - 1)
+    knots = np.unique(knots)
+    is_atom = np.append(np.diff(values) == 0, False)
+    is_atom[1:] |= is_atom[:-1].copy()
     while len(knots) < KNOTS:
         # The error in probability: how far each point's level is from where the table puts it.
         segment = np.searchsorted(knots, np.arange(len(levels)), "right").clip(max=len(knots) - 1)
         left, right = knots[segment - 1], knots[segment]
         width = values[right] - values[left]
         along = np.divide(values - values[left], width, out=np.zeros(len(width)), where=width > 0)
-        errors = np.abs(levels[left] + along * (levels[right] - levels[left]) - levels)
-        errors[knots] = 0
-        worst = np.maximum.reduceat(errors, knots[:-1])
+        mass = levels[right] - levels[left]
+        errors = (
+            np.abs(ndtr(scores[left] + along * (scores[right] - scores[left])) - levels) + 1e-15
+        )
+        is_noise = errors < np.minimum(_LOCAL_LIMIT * np.sqrt(mass), _WHOLE_LIMIT) / math.sqrt(n)
+        errors[is_noise & ~is_atom] = errors[knots] = 0
+        worst = np.maximum.reduceat(errors, knots[:-1]) if len(knots) > 1 else errors
         candidates = np.flatnonzero((errors == worst[segment - 1]) & (errors > 0))
         if not len(candidates):
             break
-        room = min(KNOTS - len(knots), len(knots) // 3)
+        room = min(KNOTS - len(knots), 1 + len(knots) // 3)
         knots = np.union1d(knots, candidates[np.argsort(-errors[candidates], kind="stable")[:room]])
     return knots
 
@@ -195,7 +206,7 @@ def fit_marginal(
     kept = np.column_stack([in_body, in_body & (counts > 1)])
     levels = levels[kept].clip(ndtr(-7), ndtr(7))
     values = np.column_stack([distinct, distinct])[kept]
-    knots = _choose_knots(levels, values)
+    knots = _choose_knots(levels, values, len(ordered))
     knots = np.pad(knots, (0, KNOTS - len(knots)), mode="edge")
 
     decimals = _decimals(distinct) if rounding else None

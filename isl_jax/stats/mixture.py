@@ -16,6 +16,7 @@ _VARIANCE_FLOOR = 1e-7
 _BUDGET = 1_500_000
 _MOST_ROWS = 40_000
 _TRIAL_FITS, _FINAL_FITS = 2, 8
+_FOLDS, _ENOUGH_HELD_OUT = 5, 750
 
 
 class Design(NamedTuple):
@@ -118,27 +119,34 @@ class DesignSearch:
     A design replaces the best so far only if it gains more than a standard error.
     """
 
-    def __init__(self, rng: np.random.Generator, rows: np.ndarray, held_out: np.ndarray) -> None:
-        self._rng, self._rows = rng, _affordable(rng, rows)
-        self._held_out = _moments(_affordable(rng, held_out))
-        self._logs = _expect(standard_normal(rows.shape[1]), self._held_out)[1]
-        self.best = Design(1)
+    def __init__(self, rng: np.random.Generator, shuffled: np.ndarray) -> None:
+        self._rng, self.best = rng, Design(1)
+        size = max(1, len(shuffled) // _FOLDS)
+        # A small table holds out several folds in turn, as one would show too little.
+        starts = range(0, min(_FOLDS * size, _ENOUGH_HELD_OUT), size)
+        folds = [np.split(np.roll(shuffled, -start, axis=0), [size]) for start in starts]
+        self._folds = [(_affordable(rng, a), _moments(_affordable(rng, b))) for b, a in folds]
+        plain = standard_normal(shuffled.shape[1])
+        self._logs = np.concatenate([_expect(plain, held_out)[1] for _, held_out in self._folds])
 
     @property
     def log_density(self) -> float:
         """The best design's mean held-out log density."""
         return float(self._logs.mean())
 
+    def _trial(self, design: Design, rows: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        fits = [_fit_once(self._rng, rows, design) for _ in range(_TRIAL_FITS)]
+        return logsumexp([_expect(fit, held_out)[1] for fit in fits], axis=0, b=1 / len(fits))
+
     def _consider(self, design: Design) -> None:
-        fits = [_fit_once(self._rng, self._rows, design) for _ in range(_TRIAL_FITS)]
-        logs = logsumexp([_expect(fit, self._held_out)[1] for fit in fits], axis=0, b=1 / len(fits))
+        logs = np.concatenate([self._trial(design, *fold) for fold in self._folds])
         gains = logs - self._logs
         if gains.mean() > gains.std() / math.sqrt(len(gains)):
             self.best, self._logs = design, logs
 
     def grow(self, sizes: Iterable[int]) -> None:
         """Tries rising sizes, until they are too many for the rows or have stopped gaining."""
-        n, dim = self._rows.shape
+        n, dim = self._folds[0][0].shape
         for size in sizes:
             if size * (dim + 4) > n or size > max(8, 4 * self.best.size):
                 break
