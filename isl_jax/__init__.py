@@ -2,7 +2,9 @@
 
 from isl_jax import plot
 from isl_jax.losses.binned import isl_loss, marginal_isl_loss, sliced_isl_loss
+from isl_jax.losses.conditional import conditional_isl_loss, crps_isl_loss
 from isl_jax.losses.ranks import hard_ranks, rank_discrepancy, rank_histogram
+from isl_jax.losses.scores import crps_loss, energy_score
 from isl_jax.losses.slicing import (
     Ascent,
     Axes,
@@ -16,11 +18,12 @@ from isl_jax.losses.slicing import (
     View,
     WorstOf,
 )
-from isl_jax.losses.surrogate import sliced_surrogate_loss, surrogate_loss
+from isl_jax.losses.surrogate import marginal_surrogate_loss, sliced_surrogate_loss, surrogate_loss
 from isl_jax.models.fit import fit
 from isl_jax.models.model import Model
-from isl_jax.nn.generators import MLP
+from isl_jax.nn.generators import MLP, ConditionalMLP
 from isl_jax.stats import targets
+from isl_jax.stats.forecast_metrics import coverage, crps, mae, mse, quantile_loss
 from isl_jax.stats.joint_metrics import (
     classifier_accuracy,
     js_divergence,
@@ -48,6 +51,7 @@ __all__ = [
     "Ascent",
     "Axes",
     "Combined",
+    "ConditionalMLP",
     "Features",
     "GeneralizedPareto",
     "Given",
@@ -71,6 +75,12 @@ __all__ = [
     "WorstOf",
     "ccdf_area",
     "classifier_accuracy",
+    "conditional_isl_loss",
+    "coverage",
+    "crps",
+    "crps_isl_loss",
+    "crps_loss",
+    "energy_score",
     "estimate_tail",
     "fit",
     "hard_ranks",
@@ -80,10 +90,14 @@ __all__ = [
     "js_divergence",
     "kl_divergence",
     "ks_distance",
+    "mae",
     "marginal_isl_loss",
+    "marginal_surrogate_loss",
     "mode_scores",
+    "mse",
     "novelty",
     "plot",
+    "quantile_loss",
     "quantile_mae",
     "quantile_mse",
     "quantile_ratios",

@@ -28,9 +28,8 @@ def as_pools(samples: ArrayLike, data: ArrayLike) -> tuple[Array, Array]:
     if (samples.shape[1:] or (1,)) != (data.shape[1:] or (1,)):
         raise ValueError(f"Rows must have the same shape, but {shapes}.")
     dtype = jnp.result_type(samples, data)
-    return samples.reshape(len(samples), -1).astype(dtype), data.reshape(len(data), -1).astype(
-        dtype
-    )
+    samples, data = (pool.reshape(len(pool), -1).astype(dtype) for pool in (samples, data))
+    return samples, data
 
 
 def as_draws(draws: ArrayLike, data: ArrayLike, *, scalar: bool = False) -> tuple[Array, Array]:
@@ -44,6 +43,14 @@ def as_draws(draws: ArrayLike, data: ArrayLike, *, scalar: bool = False) -> tupl
     if scalar and data.size != len(data):
         raise ValueError(f"Expected (n, K) draws and (n,) data, but {shapes}.")
     return draws.reshape(*draws.shape[:2], -1), data.reshape(len(data), -1)
+
+
+def as_ensemble(draws: ArrayLike, data: ArrayLike) -> tuple[Array, Array]:
+    """Like `as_draws`, for scores that compare the draws with each other."""
+    draws, data = as_draws(draws, data)
+    if draws.shape[1] < 2:
+        raise ValueError(f"Each observation needs 2 or more draws; their shape is {draws.shape}.")
+    return draws, data
 
 
 def weigh(rows: Array, weights: ArrayLike | None, name: str) -> tuple[Array, Array]:
@@ -61,6 +68,19 @@ def weigh(rows: Array, weights: ArrayLike | None, name: str) -> tuple[Array, Arr
         )
     kept = jnp.expand_dims(weights != 0, tuple(range(1, rows.ndim)))
     return jnp.where(kept, rows, 0), jnp.where(weights < 0, jnp.nan, weights / weights.max())
+
+
+def weigh_cells(draws: Array, data: Array, weights: ArrayLike | None) -> tuple[Array, Array, Array]:
+    """Like `weigh`, for `(n, K, d)` draws and `(n, d)` data, with weights for rows or cells."""
+    weights = jnp.ones(len(data)) if weights is None else jnp.asarray(weights)
+    if weights.shape[:1] != data.shape[:1] or weights.size not in (len(data), data.size):
+        raise ValueError(
+            f"weights needs one entry for each row or each value: its shape is {weights.shape} "
+            f"and the data's is {data.shape}."
+        )
+    weights = jnp.broadcast_to(weights.reshape(len(data), -1), data.shape)
+    values, weights = (x.reshape(data.shape) for x in weigh(data.ravel(), weights.ravel(), ""))
+    return jnp.where(weights[:, None] != 0, draws, 0), values, weights
 
 
 def as_count(value: Any, name: str, *, least: int = 1, most: int | None = None) -> int:

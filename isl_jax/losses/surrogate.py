@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from isl_jax.losses.inputs import as_draws, check_ord, weigh
+from isl_jax.losses.inputs import as_draws, check_ord, weigh, weigh_cells
 from isl_jax.losses.numerics import matmul, safe_norm
 from isl_jax.losses.slicing import (
     Axes,
@@ -77,6 +77,30 @@ def surrogate_loss(
     return _loss(None, Axes(), None, inputs, weights, slope, width, ord)
 
 
+def marginal_surrogate_loss(
+    draws: ArrayLike,
+    data: ArrayLike,
+    *,
+    slope: float = 10.0,
+    width: float = 0.1,
+    ord: int = 2,
+    weights: ArrayLike | None = None,
+) -> Array:
+    """The mean of `surrogate_loss` over the columns of `(n, K, d)` draws and `(n, d)` data.
+
+    On a forecaster's draws this is the paper's ISL-M. It pools the ranks over time, so a sampler
+    that ignores the past can satisfy it. `weights` is `(n,)` or `(n, d)`.
+    """
+    draws, data, weights = weigh_cells(*as_draws(draws, data), weights)
+    is_seen = weights.max(axis=0) != 0
+
+    def one(draws: Array, data: Array, weights: Array) -> Array:
+        return surrogate_loss(draws, data, slope=slope, width=width, ord=ord, weights=weights)
+
+    losses = jax.vmap(one, in_axes=(2, 1, 1))(draws, data, jnp.where(is_seen, weights, 1))
+    return jnp.average(losses, weights=is_seen)
+
+
 def sliced_surrogate_loss(
     key: Array,
     draws: ArrayLike,
@@ -92,8 +116,8 @@ def sliced_surrogate_loss(
     """The mean of `surrogate_loss` over slices (Algorithm 2).
 
     `draws` is `(n, K, d)` and `data` is `(n, d)`. A count of `projections` means independent
-    directions on the sphere, and `Axes()` gives the paper's marginal loss. Algorithm 2 prints one
-    set of K draws for the whole batch; to have that, broadcast it to `(n, K, d)`.
+    directions on the sphere. On a forecaster's draws this is the paper's ISL-S. Algorithm 2 prints
+    one set of K draws for the whole batch; to have that, broadcast it to `(n, K, d)`.
     """
     inputs = as_draws(draws, data)
     is_count = isinstance(projections, int)

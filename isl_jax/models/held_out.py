@@ -1,18 +1,23 @@
-"""The score that `fit` stops on.
+"""The held-out rows, and the scores that training stops on.
 
-The training loss cannot serve: slices that learn change it as they go. This kernel score is
+The training loss cannot serve: slices that learn change it as they go. These scores are
 proper, so the true law beats both a blurred generator and one that has memorised its rows.
 """
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from isl_jax.losses.numerics import matmul
+from isl_jax.losses.scores import cell_crps
 from isl_jax.training.state import TrainState
 
-MOST_ROWS = 2048
+_MOST_ROWS = 2048
+_DRAWS = 32
 _SAMPLES = 2048
 # The kernels' widths are these quantiles of the distances between held-out rows.
 _WIDTH_QUANTILES = (0.003, 0.03, 0.3)
@@ -40,25 +45,58 @@ def _row_scores(key: Array, state: TrainState, rows: Array, widths: Array, weigh
     return similarity(samples[:_SAMPLES], samples[_SAMPLES:]).mean() - 2 * similarity(rows, samples)
 
 
-class HeldOutScore:
+class Improvement:
     """Scores a state against the first one that it saw, which scores 0. Lower is better.
 
-    Two standard errors are added, so that noise alone does not replace a good start.
+    Attributes:
+        scores: Gives a state's score on each of several independent held-out parts.
+        margin: The standard errors to add, so that noise alone does not replace a good start.
     """
 
-    def __init__(self, key: Array, rows: np.ndarray) -> None:
-        # The asinh tames heavy tails and is nearly linear on normal scores.
-        self.key, self.rows = key, np.arcsinh(rows.reshape(len(rows), -1) / 3)
-        few = self.rows[:512]
-        norms = np.sum(few**2, axis=1)
-        squares = (norms[:, None] + norms - 2 * few @ few.T)[np.triu_indices(len(few), 1)].clip(0)
-        self.widths = np.maximum(np.quantile(squares, _WIDTH_QUANTILES), 1e-6)
-        self.weights = 1 / np.mean(_kernels(squares, self.widths), axis=1)
-        self.first: np.ndarray | None = None
+    def __init__(self, scores: Callable[[TrainState], ArrayLike], margin: float) -> None:
+        self.scores, self.margin = scores, margin
+        self._first: np.ndarray | None = None
 
     def __call__(self, state: TrainState) -> float:
-        scores = np.asarray(_row_scores(self.key, state, self.rows, self.widths, self.weights))
-        if self.first is None:
-            self.first = scores
-        changes = scores - self.first
-        return float(changes.mean() + 2 * changes.std() / np.sqrt(len(changes)))
+        scores = np.asarray(self.scores(state))
+        if self._first is None:
+            self._first = scores
+        changes = scores - self._first
+        return float(changes.mean() + self.margin * changes.std() / np.sqrt(len(changes)))
+
+
+def kernel_score(key: Array, rows: np.ndarray) -> Improvement:
+    """Scores an unconditional generator on held-out rows."""
+    # The asinh tames heavy tails and is nearly linear on normal scores.
+    rows = np.arcsinh(rows.reshape(len(rows), -1) / 3)
+    few = rows[:512]
+    norms = np.sum(few**2, axis=1)
+    squares = (norms[:, None] + norms - 2 * few @ few.T)[np.triu_indices(len(few), 1)].clip(0)
+    widths = np.maximum(np.quantile(squares, _WIDTH_QUANTILES), 1e-6)
+    weights = 1 / np.mean(_kernels(squares, widths), axis=1)
+    return Improvement(lambda state: _row_scores(key, state, rows, widths, weights), margin=2)
+
+
+@jax.jit
+def _sliced_crps(key: Array, state: TrainState, rows: Array, features: Array) -> Array:
+    draw_key, direction_key = jax.random.split(key)
+    rows = rows.reshape(len(rows), -1)
+    draws = state.sample(draw_key, _DRAWS, features).reshape(len(rows), _DRAWS, -1)
+    if rows.shape[1] > 1:
+        directions = jax.random.normal(direction_key, (rows.shape[1], 16)) / rows.shape[1] ** 0.5
+        draws, rows = draws @ directions, rows @ directions
+    return cell_crps(draws, rows).mean(axis=1)
+
+
+def crps_score(key: Array, rows: np.ndarray, features: np.ndarray) -> Improvement:
+    """Scores a conditional generator on held-out rows and their contexts."""
+    return Improvement(lambda state: _sliced_crps(key, state, rows, features), margin=0.5)
+
+
+def split_rows(rng: np.random.Generator, n: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the indices of the rows to train on and of those to hold out."""
+    if not 0 <= share <= 0.5:
+        raise ValueError(f"held_out must be a share between 0 and 0.5, got {share!r}.")
+    count = min(int(n * share), _MOST_ROWS)
+    held, used = np.split(rng.permutation(n), [count if count > 1 else 0])
+    return used, held

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from isl_jax.losses.inputs import as_count
+from isl_jax.models.conditioning import Conditioning
 from isl_jax.models.space import Space
 from isl_jax.training.loop import History
 from isl_jax.training.state import TrainState
@@ -30,8 +31,9 @@ def host_rng(key: Array) -> np.random.Generator:
 
 
 @jax.jit(static_argnums=3)
-def _block(key: Array, index: int, state: TrainState, size: int) -> Array:
-    return state.sample(jax.random.fold_in(key, index), size)
+def _block(key: Array, index: int, state: TrainState, size: int, features: Array | None) -> Array:
+    key = jax.random.fold_in(key, index)
+    return state.sample(key, size) if features is None else state.sample(key, 1, features)[:, 0]
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -42,11 +44,13 @@ class Model:
         state: The train state. Its generator works in `space`, not in the data's units.
         space: The column maps.
         history: The record of training.
+        conditioning: The context's maps, or None.
     """
 
     state: TrainState
     space: Space
     history: History
+    conditioning: Conditioning | None = None
 
     @property
     def params(self) -> Any:
@@ -64,25 +68,57 @@ class Model:
         pairs = zip(self.columns, (column.marginal for column in self.space.columns), strict=True)
         return {name: (law.lower.index, law.upper.index) for name, law in pairs if law}
 
-    def _generate(self, key: Array, n: int) -> np.ndarray:
-        size = int(np.clip(_BLOCK_VALUES // len(self.columns), 64, _BLOCK_ROWS))
-        blocks = [_block(key, index, self.state, size) for index in range(max(1, -(-n // size)))]
-        return np.concatenate(blocks)[:n]
+    @property
+    def _block_rows(self) -> int:
+        return int(np.clip(_BLOCK_VALUES // len(self.columns), 64, _BLOCK_ROWS))
 
-    def sample(self, key: Array, n: int) -> np.ndarray:
+    def _generate(self, key: Array, n: int, features: np.ndarray | None = None) -> np.ndarray:
+        """Returns `n` rows of generator output, or `n` for each row of `features` in turn."""
+        size, total = self._block_rows, n if features is None else n * len(features)
+        blocks = []
+        for index in range(max(1, -(-total // size))):
+            rows = np.arange(index * size, (index + 1) * size) // max(n, 1)
+            given = None if features is None else features.take(rows, axis=0, mode="clip")
+            blocks.append(_block(key, index, self.state, size, given))
+        return np.concatenate(blocks)[:total]
+
+    def sample(self, key: Array, n: int, *, context: Any = None) -> np.ndarray:
         """Draws `(n, *row_shape)` rows in the data's units.
 
         They are a float64 NumPy array, as float32 cannot hold timestamps or large counts.
-        """
-        rng = host_rng(key)
-        return self.space.decode(self._generate(key, as_count(n, "n", least=0)), rng)
 
-    def calibrated(self, key: Array, values: np.ndarray) -> Self:
-        """Returns the model with each column's law matched to the `(n, d)` training values."""
+        Args:
+            key: The same key gives the same rows.
+            n: The number of rows.
+            context: For a conditional model, rows like those it was fitted with. The result is
+                then `(len(context), n, *row_shape)`.
+        """
+        rng, n = host_rng(key), as_count(n, "n", least=0)
+        if self.conditioning is None:
+            if context is not None:
+                raise ValueError("context was given, but the model was fitted without one.")
+            return self.space.decode(self._generate(key, n), rng)
+        if context is None:
+            raise ValueError("The model was fitted with a context: pass context=... to sample.")
+        context = self.conditioning.read(context)
+        rest = self.space.decode(self._generate(key, n, self.conditioning.features(context)), rng)
+        values = self.conditioning.restore(
+            rest.reshape(len(context), n, len(self.columns)), context
+        )
+        return values.reshape(len(context), n, *self.space.row_shape)
+
+    def calibrated(
+        self, key: Array, values: np.ndarray, features: np.ndarray | None = None
+    ) -> Self:
+        """Returns the model with each column's law matched to the `(n, d)` training values.
+
+        For a conditional model, that is the law over all the training contexts' `features`.
+        """
         if not self.tail_index:
             return self
         n = int(np.clip(_CALIBRATION_VALUES // len(self.columns), 2**14, 2**20))
-        space = self.space.calibrated(self._generate(key, n), values, host_rng(key))
+        generated = self._generate(key, n if features is None else -(-n // len(features)), features)
+        space = self.space.calibrated(generated, values, host_rng(key))
         return dataclasses.replace(self, space=space)
 
     def __repr__(self) -> str:
@@ -93,8 +129,9 @@ class Model:
             if a > 0 or b > 0
         }
         tails = heavy if len(heavy) <= 8 else f"{len(heavy)} columns"
+        given = f"context_shape={self.conditioning.row_shape}, " if self.conditioning else ""
         return (
-            f"Model(row_shape={self.space.row_shape}, parameters={size:,}, "
+            f"Model(row_shape={self.space.row_shape}, {given}parameters={size:,}, "
             f"steps={int(self.state.step):,} kept of {len(self.history.loss):,}, "
             f"heavy_tails={tails})"
         )

@@ -87,3 +87,28 @@ def per_column(option: Any, table: Table, argument: str) -> list[tuple[Any, Any]
         for position in positions or [name]:
             pairs[position] = tuple(value) if np.ndim(value) else (value, value)
     return pairs
+
+
+def in_order_of(data: Any, argument: str, names: tuple[Hashable, ...]) -> Any:
+    """Picks a DataFrame's columns by the names that a model was fitted with, if it had any."""
+    if not hasattr(data, "columns") or names in (tuple(data.columns), tuple(range(len(names)))):
+        return data
+    missing = [name for name in names if name not in data.columns]
+    if missing:
+        raise ValueError(
+            f"{argument} lacks the columns {missing}, which the model was fitted with."
+        )
+    return data[list(names)]
+
+
+def read_like(
+    data: Any, argument: str, row_shape: tuple[int, ...], names: tuple[Hashable, ...]
+) -> Table:
+    """Reads rows that must have the columns that a model was fitted with."""
+    table = read_table(in_order_of(data, argument, names), argument, fewest=1)
+    if (table.row_shape or (1,)) != (row_shape or (1,)):
+        raise ValueError(
+            f"{argument} must have rows of shape {row_shape}, as in the fit, but its shape is "
+            f"{(len(table.values), *table.row_shape)}. For one row, pass [row]."
+        )
+    return table

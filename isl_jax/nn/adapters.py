@@ -79,13 +79,14 @@ def as_network(key: Array, module: Any, params: Any, *inputs: Any) -> tuple[Netw
         key: Initialises a Linen module.
         module: A Linen module, an NNX module, or a function `apply(params, *inputs)`.
         params: Starting parameters. A function needs them; a module has or makes its own. For a
-            Linen module they may be the whole dictionary of variables.
+            Linen module they may be a dictionary of collections.
         *inputs: Example inputs.
     """
     if isinstance(module, nn.Module):
         variables = _linen_variables(module, key, *inputs)
         if params is not None:
-            variables |= params if "params" in params else {"params": params}
+            given = params if "params" in params else {"params": params}
+            variables |= {name: collection for name, collection in given.items() if collection}
         return LinenNetwork(module), variables.pop("params", {}), variables
     # NNX does not import on every JAX, and a user who holds such a module has imported it.
     nnx = sys.modules.get("flax.nnx")

@@ -3,7 +3,13 @@
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
+
+
+def zero_dense(features: int, name: str | None = None) -> nn.Dense:
+    """A layer that starts at zero, so that what it is added to starts unchanged."""
+    return nn.Dense(features, kernel_init=nn.initializers.zeros, name=name)
 
 
 class MLP(nn.Module):
@@ -40,6 +46,36 @@ class MLP(nn.Module):
                 f"A residual MLP needs at least {self.features} noise dimensions, one for each "
                 f"output, but the noise has shape {inputs.shape}."
             )
-        return inputs[..., : self.features] + nn.Dense(
-            self.features, kernel_init=nn.initializers.zeros
-        )(layer)
+        return inputs[..., : self.features] + zero_dense(self.features)(layer)
+
+
+class ConditionalMLP(nn.Module):
+    """Maps `(noise, context)` to a location plus a scale times a shape, each set by the context.
+
+    It starts as `offset + context @ slopes + noise @ mixing`. Those three are fixed variables in
+    the collection "linear", which `fit` sets by ridge regression.
+
+    Attributes:
+        features: The number of outputs. The noise needs at least as many dimensions.
+        hidden: The sizes of the layers that embed the context.
+        shape_hidden: The sizes of the layers that bend the noise.
+    """
+
+    features: int = 1
+    hidden: tuple[int, ...] = (64, 64)
+    shape_hidden: tuple[int, ...] = (32, 32)
+
+    @nn.compact
+    def __call__(self, noise: Array, context: Array) -> Array:
+        context = context.reshape(len(context), -1)
+        offset = self.variable("linear", "offset", jnp.zeros, self.features).value
+        slopes = self.variable("linear", "slopes", jnp.zeros, (context.shape[1], len(offset))).value
+        mixing = self.variable("linear", "mixing", jnp.eye, self.features).value
+        embedding = nn.gelu(MLP(self.hidden[-1], self.hidden[:-1], nn.gelu)(context))
+        shift, log_scale = jnp.split(zero_dense(2 * self.features)(embedding), 2, axis=1)
+        layer = noise
+        for size in self.shape_hidden:
+            bias = nn.Dense(size, bias_init=nn.initializers.normal(0.5))(embedding)
+            layer = nn.relu(nn.Dense(size, use_bias=False)(layer) + bias)
+        shape = noise[:, : self.features] + zero_dense(self.features)(layer)
+        return offset + context @ slopes + (shift + jnp.exp(log_scale) * shape) @ mixing

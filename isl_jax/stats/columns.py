@@ -18,7 +18,7 @@ _DISTINCT_FOR_SAME_RANKS = 12
 _KS_LIMIT = 1.36
 
 
-def _standard_frame(column: np.ndarray) -> tuple[float, float]:
+def standard_frame(column: np.ndarray) -> tuple[float, float]:
     """The median, and a scale that is 1 for a standard normal and finite for any tail."""
     low, median, high = np.quantile(column, ndtr([-1, 0, 1]))
     return float(median), float((high - low) / 2 or np.mean(np.abs(column - median)))
@@ -91,7 +91,7 @@ class Column(NamedTuple):
 
 def standardised_columns(table: np.ndarray) -> list[Column]:
     """Maps that only centre and scale."""
-    return [Column(*_standard_frame(values), False, j) for j, values in enumerate(table.T)]
+    return [Column(*standard_frame(values), False, j) for j, values in enumerate(table.T)]
 
 
 def ranked_columns(table: np.ndarray, marginals: Sequence[Marginal]) -> list[Column]:
@@ -102,7 +102,7 @@ def ranked_columns(table: np.ndarray, marginals: Sequence[Marginal]) -> list[Col
         distinct, ranks = np.unique(values, return_inverse=True)
         is_telling = len(distinct) >= _DISTINCT_FOR_SAME_RANKS
         source = first_with.setdefault((ranks if is_telling else values).tobytes(), j)
-        columns.append(Column(*_standard_frame(values), True, source, marginal))
+        columns.append(Column(*standard_frame(values), True, source, marginal))
     return columns
 
 

@@ -31,6 +31,11 @@ class Noise(abc.ABC):
         With `stratified`, the rows together cover the law more evenly but are not independent.
         """
 
+    def for_each(self, key: Array, rows: int, k: int) -> Array:
+        """Draws `(rows, k, dim)` noise."""
+        noise = self(key, rows * k)
+        return noise.reshape(rows, k, *noise.shape[1:])
+
 
 def _probabilities(key: Array, n: int, dim: int, stratified: bool) -> tuple[Array, Array]:
     """Draws uniforms as (is in the lower half, distance from that end).

@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,8 @@ _LONGEST_CHUNK = 512
 # Chunks last about this long, which is how soon Ctrl-C and the progress bar respond.
 _CHUNK_SECONDS = 0.25
 _MOST_SKIPS_IN_A_ROW = 20
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -188,3 +190,12 @@ def train(
             result(),
         ) from None
     return result()
+
+
+def train_then(finish: Callable[[TrainResult], T], *args: Any, **options: Any) -> T:
+    """Returns `finish(train(...))`. An error that stops the run early gets that as its `model`."""
+    try:
+        return finish(train(*args, **options))
+    except _CutShort as stop:
+        stop.model = finish(TrainResult(stop.state, stop.history))
+        raise

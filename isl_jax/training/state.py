@@ -60,6 +60,27 @@ class Learner:
         """Runs the network in evaluation mode."""
         return self.network(self.settled_params, self.buffers, key, *inputs, train=False)[0]
 
+    def given(
+        self, params: Any, key: Array, noise: Array, context: Any, train: bool = False
+    ) -> tuple[Array, Any, Any]:
+        """Runs a conditional network on `(n, K, ...)` noise.
+
+        Work on the context alone is done once, and dropout is the same for all K draws.
+
+        Returns:
+            The draws; the embedding if the network returns `(rows, embedding)`, or else the
+            context; and the new buffers.
+        """
+
+        def draw(noise: Array) -> tuple[Array, tuple[Any, Any]]:
+            output, buffers = self.network(params, self.buffers, key, noise, context, train=train)
+            rows, embedding = output if isinstance(output, tuple) else (output, context)
+            return rows, (embedding, buffers)
+
+        draws, others = jax.vmap(draw, in_axes=1, out_axes=(1, 0))(noise)
+        embedding, buffers = jax.tree.map(lambda leaf: leaf[0], others)
+        return draws, embedding, buffers
+
     def descend(self, gradients: Any, buffers: Any, loss: Array) -> Self:
         """Returns the learner after one update."""
         optimizer = optax.with_extra_args_support(self.optimizer)
@@ -121,10 +142,13 @@ class TrainState:
         return self.generator.settled_params
 
     @jax.jit(static_argnums=2)
-    def sample(self, key: Array, n: int) -> Array:
-        """Draws `n` rows from the generator in evaluation mode."""
+    def sample(self, key: Array, n: int, context: Any = None) -> Array:
+        """Draws `n` rows in evaluation mode, or `(len(context), n, ...)` given contexts."""
         noise_key, network_key = jax.random.split(key)
-        return self.generator.evaluate(network_key, self.noise(noise_key, n))
+        if context is None:
+            return self.generator.evaluate(network_key, self.noise(noise_key, n))
+        noise = self.noise.for_each(noise_key, len(jax.tree.leaves(context)[0]), n)
+        return self.generator.given(self.params, network_key, noise, context)[0]
 
 
 class StepInfo(NamedTuple):

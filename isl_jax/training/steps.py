@@ -12,16 +12,19 @@ import optax
 from jax import Array
 
 from isl_jax.losses.binned import isl_loss, sliced_isl_loss
+from isl_jax.losses.conditional import crps_isl_loss
 from isl_jax.losses.inputs import as_count, as_degrees
-from isl_jax.losses.slicing import Projections, Slicer, as_slicer
+from isl_jax.losses.slicing import Axes, Combined, Orthogonal, Projections, Slicer, as_slicer
 from isl_jax.nn.adapters import as_network
 from isl_jax.stats.noise import Noise, NoiseLike, as_noise
+from isl_jax.training.conditional import Conditional
 from isl_jax.training.matching import Loss, Matching, Progressive, parameter_names
 from isl_jax.training.state import Learner, Objective, StepInfo, TrainState
 
 # Shared objects: two equal Optax optimisers compare unequal, and a new one would recompile.
 _DEFAULT_OPTIMIZER = optax.adam(1e-3, b2=0.99)
 _SLICER_OPTIMIZER = optax.adam(3e-3, b1=0.5, b2=0.99)
+_CONDITIONAL_DRAWS = 16
 
 
 def new_state(
@@ -37,6 +40,18 @@ def _start_slicer(slicer: Slicer, key: Array, dim: int) -> Any:
     return slicer.init(key, dim)
 
 
+def _example_inputs(key: Array, noise: Noise, context: Any) -> list[Any]:
+    """Inputs to initialise a generator with."""
+    rows = 2 if context is None else len(jax.tree.leaves(context)[0])
+    example = jax.eval_shape(lambda: noise(key, rows))
+    return [np.zeros(example.shape, example.dtype), *([] if context is None else [context])]
+
+
+def column_and_random_slices(dim: int) -> Slicer | None:
+    """The default slices of conditional training."""
+    return Combined((Axes(), Orthogonal(8))) if dim > 1 else None
+
+
 def init(
     key: Array,
     generator: Any,
@@ -44,6 +59,7 @@ def init(
     optimizer: optax.GradientTransformation = _DEFAULT_OPTIMIZER,
     *,
     params: Any = None,
+    context: Any = None,
     loss: Loss | None = None,
     k: int | Sequence[int] | Progressive | None = None,
     projections: Projections | None = None,
@@ -61,6 +77,9 @@ def init(
         noise: A noise law, a number of standard normals, or a function `draw(key, n)`.
         optimizer: Any Optax optimiser.
         params: Starting parameters, required with a plain function.
+        context: Example rows of context. They make the state conditional: the generator maps
+            `(noise, context)` to rows, and a batch is `(data, context)`. The loss takes `draws`,
+            and is given `context` if it names it. The default is `crps_isl_loss` with K = 16.
         loss: `loss(samples, data)`, or `loss(key, samples, data)` if its first parameter is named
             `key`. A parameter named `draws` gets K fresh samples for each observation instead of
             one pool. The default is `isl_loss` for one column and `sliced_isl_loss` for more.
@@ -80,12 +99,15 @@ def init(
     """
     generator_key, slicer_key = jax.random.split(key)
     noise = as_noise(noise)
-    example = jax.eval_shape(lambda: noise(key, 2))
-    example = np.zeros(example.shape, example.dtype)
-    network = as_network(generator_key, generator, params, example)
+    inputs = _example_inputs(key, noise, context)
+    network = as_network(generator_key, generator, params, *inputs)
     learner = Learner.start(optimizer, *network, as_count(averaging, "averaging"))
-    dim = math.prod(jax.eval_shape(lambda: learner.evaluate(key, example)).shape[1:])
-    if loss is None:
+    rows = jax.tree.leaves(jax.eval_shape(lambda: learner.evaluate(key, *inputs)))[0]
+    dim = math.prod(rows.shape[1:])
+    if loss is None and context is not None:
+        loss = crps_isl_loss
+        projections = column_and_random_slices(dim) if projections is None else projections
+    elif loss is None:
         loss = isl_loss if dim == 1 and projections is None else sliced_isl_loss
     names = parameter_names(loss)
     if k is not None and not {"k", "draws"} & set(names):
@@ -101,6 +123,14 @@ def init(
         projections = bound if isinstance(bound, Slicer) else None
     slicer = None if projections is None else as_slicer(projections, dim)
     slicer_params = None if slicer is None else _start_slicer(slicer, slicer_key, dim)
+    if context is not None:
+        if "draws" not in names or isinstance(k, Progressive) or slicer_params is not None:
+            raise ValueError(
+                "With a context, the loss needs a parameter named draws, as crps_isl_loss has, "
+                "one fixed k, and slices that do not learn."
+            )
+        objective = Conditional(slicer, loss, as_count(k or _CONDITIONAL_DRAWS, "k"))
+        return new_state(learner, None, noise, objective)
     critic = (
         None if slicer_params is None else Learner.start(slicer_optimizer, None, slicer_params, {})
     )
