@@ -1,6 +1,9 @@
 """Implicit generative models in JAX, trained with the Invariant Statistical Loss."""
 
 from isl_jax import plot
+from isl_jax.forecasting.backtest import Backtest
+from isl_jax.forecasting.fit import fit_forecaster
+from isl_jax.forecasting.forecaster import Forecaster
 from isl_jax.losses.binned import isl_loss, marginal_isl_loss, sliced_isl_loss
 from isl_jax.losses.conditional import conditional_isl_loss, crps_isl_loss
 from isl_jax.losses.ranks import hard_ranks, rank_discrepancy, rank_histogram
@@ -50,9 +53,11 @@ __all__ = [
     "MLP",
     "Ascent",
     "Axes",
+    "Backtest",
     "Combined",
     "ConditionalMLP",
     "Features",
+    "Forecaster",
     "GeneralizedPareto",
     "Given",
     "History",
@@ -83,6 +88,7 @@ __all__ = [
     "energy_score",
     "estimate_tail",
     "fit",
+    "fit_forecaster",
     "hard_ranks",
     "hill_curve",
     "init",

@@ -19,14 +19,19 @@ _BLOCK_ROWS, _BLOCK_VALUES = 4096, 2**19
 _CALIBRATION_VALUES = 2**22
 
 
-def host_rng(key: Array) -> np.random.Generator:
-    """A NumPy generator seeded by a JAX key."""
+def check_key(key: Array) -> None:
+    """Refuses a first argument that is not a JAX key."""
     if not isinstance(key, Array | np.ndarray) or (
         key.dtype != np.uint32 and not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
     ):
         raise TypeError(
             f"The first argument must be a key such as jax.random.key(0), got {type(key).__name__}."
         )
+
+
+def host_rng(key: Array) -> np.random.Generator:
+    """A NumPy generator seeded by a JAX key."""
+    check_key(key)
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
 

@@ -65,11 +65,10 @@ class Space:
         return dataclasses.replace(self, columns=columns)
 
 
-def _check_bounds(values: np.ndarray, name: Hashable, low: Any, high: Any) -> None:
-    outside = ~(
-        (values >= (-np.inf if low is None else low))
-        & (values <= (np.inf if high is None else high))
-    )
+def check_bounds(values: np.ndarray, name: Hashable, low: Any, high: Any) -> None:
+    """Refuses declared bounds that the column crosses."""
+    limits = [-np.inf if low is None else low, np.inf if high is None else high]
+    outside = (values < limits[0]) | (values > limits[1]) | np.isnan(limits).any()
     if outside.any():
         raise ValueError(
             f"bounds for column {name!r} are ({low}, {high}), but row {outside.argmax()} holds "
@@ -88,7 +87,7 @@ def fit_space(table: Table, column_map: str, bounds: Any, tail_index: Any, round
     marginals = []
     options = per_column(bounds, table, "bounds"), per_column(tail_index, table, "tail_index")
     for name, values, limits, indices in zip(table.names, table.values.T, *options, strict=True):
-        _check_bounds(values, name, *limits)
+        check_bounds(values, name, *limits)
         if not all(index is None or -1 < index <= 10 for index in indices):
             raise ValueError(
                 f"tail_index for column {name!r} must be above -1 and at most 10, got {indices}."

@@ -25,6 +25,14 @@ def _ordered(
     return ordered, np.where(np.isnan(ordered[:, -1]), np.nan, data[mask].ravel())
 
 
+def as_levels(levels: ArrayLike) -> np.ndarray:
+    """Accepts probabilities strictly between 0 and 1."""
+    levels = np.asarray(levels, float)
+    if not np.all((levels > 0) & (levels < 1)):
+        raise ValueError(f"levels must be probabilities between 0 and 1, got {levels}.")
+    return levels
+
+
 def ordered_quantiles(ordered: np.ndarray, levels: ArrayLike, fair: bool = True) -> np.ndarray:
     """Quantiles of draws sorted along the last axis, which the levels replace.
 
@@ -33,9 +41,7 @@ def ordered_quantiles(ordered: np.ndarray, levels: ArrayLike, fair: bool = True)
         levels: Probabilities.
         fair: Whether the draws are independent. Otherwise they are the quantiles at (i + ½) / K.
     """
-    levels, k = np.asarray(levels, float), ordered.shape[-1]
-    if not np.all((levels > 0) & (levels < 1)):
-        raise ValueError(f"Levels must be probabilities between 0 and 1, got {levels}.")
+    levels, k = as_levels(levels), ordered.shape[-1]
     place = np.clip(levels * (k + 1) - 1 if fair else levels * k - 0.5, 0, k - 1)
     below, above = (ordered[..., side(place).astype(int)] for side in (np.floor, np.ceil))
     return below + (place % 1) * (above - below)

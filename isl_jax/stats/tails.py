@@ -57,7 +57,8 @@ def _outward(values: ArrayLike, side: str) -> tuple[np.ndarray, float]:
         raise ValueError(f"side must be 'lower' or 'upper', got {side!r}.")
     ordered = np.sort(column.ravel() if side == "upper" else -column.ravel())
     median = ordered[(len(ordered) - 1) // 2]
-    distances = spread_ties(ordered[ordered > median] - median)[::-1]
+    # The median itself keeps the nearest ties from being spread across it.
+    distances = spread_ties(np.append(0, ordered[ordered > median] - median))[:0:-1]
     return distances, median if side == "upper" else -median
 
 

@@ -1,0 +1,1 @@
+"""Forecasters: samples of a series' future, given its past."""
