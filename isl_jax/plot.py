@@ -4,15 +4,18 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jax import Array
 from numpy.typing import ArrayLike
 
+from isl_jax.losses.inputs import as_draws
+from isl_jax.losses.ranks import rank_histogram
 from isl_jax.stats.tails import Side, estimate_tail, hill_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 DATA_COLOUR, SAMPLE_COLOUR = "#555555", "#d95f02"
-_MOST_POINTS = 5000
+_MOST_POINTS, _MOST_BARS = 5000, 21
 
 
 def _subplots(*grid: int, **options: Any) -> Any:
@@ -147,3 +150,58 @@ def pairs(
         if row:
             ax.get_legend().remove()
     return figure
+
+
+def fan(
+    paths: ArrayLike,
+    history: ArrayLike,
+    future: ArrayLike | None = None,
+    *,
+    channel: int = 0,
+    ax: "Axes | None" = None,
+) -> Any:
+    """One channel's forecast: the median, the 50% and 90% bands, and one path.
+
+    `paths` is `(n, horizon)` or `(n, horizon, channels)`, from `Forecaster.sample`.
+    """
+    ax = ax or _subplots(figsize=(8, 3.5))[1]
+    paths = np.atleast_3d(paths)[..., channel]
+    steps = np.arange(paths.shape[1])
+
+    def line(series: ArrayLike) -> np.ndarray:
+        return np.asarray(series, float).reshape(np.shape(series)[0], -1)[:, channel]
+
+    past = line(history)[-max(3 * len(steps), 50) :]
+    ax.plot(np.arange(-len(past), 0), past, color=DATA_COLOUR, label="data")
+    for level in (0.9, 0.5):
+        band = np.quantile(paths, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        ax.fill_between(steps, *band, color=SAMPLE_COLOUR, alpha=0.2, linewidth=0)
+    ax.plot(steps, np.median(paths, axis=0), color=SAMPLE_COLOUR, label="median, 50% and 90%")
+    ax.plot(steps, paths[0], color=SAMPLE_COLOUR, linewidth=0.5, label="one path")
+    if future is not None:
+        ax.plot(line(future), color=DATA_COLOUR)
+    ax.set_xlabel("steps ahead")
+    ax.legend(loc="upper left")
+    return ax.figure
+
+
+def ranks(key: Array, draws: ArrayLike, data: ArrayLike, *, ax: "Axes | None" = None) -> Any:
+    """The histogram of `(n, ...)` observations' ranks among their `(n, K, ...)` draws.
+
+    Flat is calibrated, a U is too narrow, and a hump too wide. The band holds 95% of bars if the
+    observations are independent. Observations that are NaN are left out.
+    """
+    ax = _axes(ax)
+    draws, data = as_draws(np.asarray(draws), np.asarray(data))
+    draws, data = draws.mT.reshape(data.size, -1), data.ravel()
+    shares = np.asarray(rank_histogram(key, draws, data, weights=~np.isnan(data)))
+    groups = np.array_split(shares, min(len(shares), _MOST_BARS))
+    edges = np.cumsum([0, *map(len, groups)]) - 0.5
+    ax.stairs(
+        [group.mean() * len(shares) for group in groups], edges, fill=True, color=SAMPLE_COLOUR
+    )
+    error = 1.96 * np.sqrt((len(groups) - 1) / np.sum(~np.isnan(data)))
+    ax.axhspan(1 - error, 1 + error, color=DATA_COLOUR, alpha=0.3, linewidth=0)
+    ax.axhline(1, color=DATA_COLOUR, linewidth=0.8)
+    ax.set(xlabel="rank", ylabel="share over uniform")
+    return ax.figure

@@ -6,7 +6,7 @@ import flax.linen as nn
 
 from isl_jax.forecasting.direct import SCORED_STEPS
 from isl_jax.losses.conditional import crps_isl_loss
-from isl_jax.losses.slicing import Axes, Slicer
+from isl_jax.losses.slicing import Slicer
 from isl_jax.losses.surrogate import marginal_surrogate_loss
 from isl_jax.nn.forecasters import (
     DirectNetwork,
@@ -56,9 +56,7 @@ def recipe(
         network, noise = DirectNetwork(*parts, channels, period), min(SCORED_STEPS, horizon)
         # A short horizon has few errors in a window, so it takes more windows.
         rows = min(512, 4096 // noise)
-        return Recipe(
-            network, noise, crps_isl_loss, Axes(), 8, max(4, rows // channels), 1000, _RATE
-        )
+        return Recipe(network, noise, crps_isl_loss, None, 8, max(4, rows // channels), 1000, 5e-4)
     if not isinstance(encoder, nn.RNNCellBase | None):
         raise TypeError(
             f"With design={design!r}, encoder must be a Linen RNN cell, got {encoder!r}."
@@ -72,6 +70,3 @@ def recipe(
     return Recipe(
         larger, channels + 2, crps_isl_loss, column_and_random_slices(channels), 8, 16, 2000, 5e-3
     )
-
-
-_RATE = 5e-4

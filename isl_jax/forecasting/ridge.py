@@ -18,6 +18,7 @@ _SCORED_STEPS = 32
 _BUDGET = 8e10
 # Up to these sizes, each channel has a map of its own too.
 _MOST_OWN_CHANNELS, _MOST_OWN_WEIGHTS = 32, 2**23
+_OWN_GAIN = 4
 _MOST_ERROR_ROWS, _MOST_ERROR_VALUES = 20_000, 2**22
 
 
@@ -157,6 +158,13 @@ def _reverts(values: np.ndarray) -> bool:
     return np.var([part.mean() for part in np.array_split(values, 8)]) < 0.06 * values.var()
 
 
+def _own_share(errors: np.ndarray, change: np.ndarray, evidence: float) -> float:
+    """How far to move from the shared map to a channel's own: the best share, if it gains enough."""
+    share = np.clip(np.sum(errors * change) / (np.sum(change**2) + 1e-30), 0, 1)
+    gain = evidence * (1 - np.sum((errors - share * change) ** 2) / (np.sum(errors**2) + 1e-30))
+    return float(share * gain**2 / (gain**2 + _OWN_GAIN**2))
+
+
 def _thinned(rng: np.random.Generator, origins: np.ndarray, most: float) -> np.ndarray:
     return np.sort(rng.permutation(origins)[: max(100, int(most))])
 
@@ -197,7 +205,7 @@ def fit_ridge(
         if own_maps:
             change = _unseen_forecasts(rows, own_maps[index]) - forecast
             errors = np.concatenate(rows)[:, lookback + 1 :] - forecast
-            share = np.clip(np.sum(errors * change) / (np.sum(change**2) + 1e-30), 0, 1)
+            share = _own_share(errors, change, evidence)
             weights.append(shared[-1] + share * (own_maps[index][-1] - shared[-1]))
             forecast += share * change
         forecasts.append(forecast + np.concatenate(rows)[:, lookback, None])
