@@ -22,8 +22,12 @@ from isl_jax.losses.slicing import (
     WorstOf,
 )
 from isl_jax.losses.surrogate import marginal_surrogate_loss, sliced_surrogate_loss, surrogate_loss
+from isl_jax.models.fine_tune import fine_tune
 from isl_jax.models.fit import fit
 from isl_jax.models.model import Model
+from isl_jax.models.saving import load
+from isl_jax.nn.critics import Critic
+from isl_jax.nn.dcgan import DCGANDiscriminator, DCGANGenerator
 from isl_jax.nn.generators import MLP, ConditionalMLP
 from isl_jax.stats import targets
 from isl_jax.stats.forecast_metrics import coverage, crps, mae, mse, quantile_loss
@@ -44,8 +48,11 @@ from isl_jax.stats.metrics import (
 from isl_jax.stats.noise import GeneralizedPareto, LogNormal, Noise, NoiseMixture, Normal, Uniform
 from isl_jax.stats.tails import estimate_tail, hill_curve
 from isl_jax.stats.uniformity import uniformity_test
-from isl_jax.training.loop import History, TrainingDiverged, TrainingInterrupted, train
+from isl_jax.training.adversarial import with_critic
+from isl_jax.training.checkpoint import Checkpoint, load_state, save_state
+from isl_jax.training.loop import TrainingDiverged, TrainingInterrupted, train
 from isl_jax.training.matching import Progressive
+from isl_jax.training.progress import History
 from isl_jax.training.state import StepInfo, TrainState
 from isl_jax.training.steps import init, step
 
@@ -54,8 +61,12 @@ __all__ = [
     "Ascent",
     "Axes",
     "Backtest",
+    "Checkpoint",
     "Combined",
     "ConditionalMLP",
+    "Critic",
+    "DCGANDiscriminator",
+    "DCGANGenerator",
     "Features",
     "Forecaster",
     "GeneralizedPareto",
@@ -87,6 +98,7 @@ __all__ = [
     "crps_loss",
     "energy_score",
     "estimate_tail",
+    "fine_tune",
     "fit",
     "fit_forecaster",
     "hard_ranks",
@@ -96,6 +108,8 @@ __all__ = [
     "js_divergence",
     "kl_divergence",
     "ks_distance",
+    "load",
+    "load_state",
     "mae",
     "marginal_isl_loss",
     "marginal_surrogate_loss",
@@ -109,6 +123,7 @@ __all__ = [
     "quantile_ratios",
     "rank_discrepancy",
     "rank_histogram",
+    "save_state",
     "sliced_isl_loss",
     "sliced_surrogate_loss",
     "step",
@@ -116,4 +131,5 @@ __all__ = [
     "targets",
     "train",
     "uniformity_test",
+    "with_critic",
 ]

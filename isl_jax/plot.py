@@ -205,3 +205,18 @@ def ranks(key: Array, draws: ArrayLike, data: ArrayLike, *, ax: "Axes | None" = 
     ax.axhline(1, color=DATA_COLOUR, linewidth=0.8)
     ax.set(xlabel="rank", ylabel="share over uniform")
     return ax.figure
+
+
+def image_grid(images: ArrayLike, *, columns: int = 10, ax: "Axes | None" = None) -> Any:
+    """Up to `columns` squared `(n, height, width)` or `(n, height, width, colours)` images."""
+    shown = np.asarray(images, float)[: columns**2]
+    shown = shown.reshape(*shown.shape[:3], -1)
+    if np.ndim(images) not in (3, 4) or shown.shape[3] not in (1, 3, 4):
+        raise ValueError(f"images must have 1, 3 or 4 colours, got shape {np.shape(images)}.")
+    shown = (shown - shown.min()) / (np.ptp(shown) or 1)
+    shown = np.pad(shown, ((0, -len(shown) % columns), (1, 1), (1, 1), (0, 0)))
+    rows = [np.hstack(row) for row in shown.reshape(-1, columns, *shown.shape[1:])]
+    ax = ax or _subplots(figsize=(6, 6))[1]
+    ax.imshow(np.vstack(rows), cmap="gray", vmin=0, vmax=1)
+    ax.set_axis_off()
+    return ax.figure

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isl_jax.models.tables import read_table
+from isl_jax.storage.codec import storable
 
 _DAY = 86_400 * 10**9
 
 
+@storable
 class Clock(NamedTuple):
     """The spacing of a regular index: `step` times a `unit` ("month", "business day" or "ns")."""
 

@@ -12,6 +12,7 @@ from isl_jax.forecasting.calendar import Series
 from isl_jax.models.space import check_bounds
 from isl_jax.models.tables import Table, per_column
 from isl_jax.stats.marginal import fit_marginal
+from isl_jax.storage.codec import storable
 
 # The share of values at an end of the range that makes it an atom.
 _ATOM_SHARE = 0.02
@@ -19,6 +20,7 @@ _ATOM_SHARE = 0.02
 _LOG_GAIN = 0.05
 
 
+@storable
 class End(NamedTuple):
     """One end of a channel's range.
 
@@ -35,6 +37,7 @@ def _warp(values: np.ndarray, knee: float) -> np.ndarray:
     return np.arcsinh(values / knee) if knee else values
 
 
+@storable
 class Channel(NamedTuple):
     """One channel's map. What training showed of it holds for as long as the history agrees.
 

@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
+from isl_jax.stats.arrays import Values
 from isl_jax.training.conditional import Examples
 from isl_jax.training.state import TrainState
+
+#: The longest lookback, and the longest horizon.
+MAX_SPAN = 4096
 
 
 class Timeline(NamedTuple):
@@ -20,10 +24,10 @@ class Timeline(NamedTuple):
         position: `(batch,)`, the phase of the first rows.
     """
 
-    inputs: np.ndarray
-    targets: np.ndarray
-    stale: np.ndarray
-    position: np.ndarray
+    inputs: Values
+    targets: Values
+    stale: Values
+    position: Values
 
 
 class Windows(NamedTuple):
@@ -35,14 +39,12 @@ class Windows(NamedTuple):
         position: `(batch,)`, the phase of the first step to forecast.
     """
 
-    values: Array | np.ndarray
-    stale: Array | np.ndarray
-    position: Array | np.ndarray
+    values: Values
+    stale: Values
+    position: Values
 
 
-def cut(
-    timeline: Timeline, series: Array | np.ndarray, origins: Array | np.ndarray, lookback: int
-) -> Windows:
+def cut(timeline: Timeline, series: Values, origins: Values, lookback: int) -> Windows:
     """The windows that end just before `origins`, each in one of the timeline's series."""
     values = timeline.inputs[series[:, None], origins[:, None] + np.arange(-lookback, 0)]
     return Windows(values, timeline.stale[series, origins - 1], timeline.position[series] + origins)
@@ -65,8 +67,8 @@ class Design(abc.ABC):
         """Prepares `(batch, time, channels)` values. With no position, the phase is inferred."""
 
     @abc.abstractmethod
-    def examples(self, key: Array, timeline: Timeline, origins: Array) -> Examples:
-        """A training batch from the timeline's first series, ordered by origin, with a mask."""
+    def examples(self, key: Array | None, timeline: Timeline, origins: Array) -> Examples:
+        """A batch from the timeline's first series, with a mask. With no key it is fixed."""
 
     @abc.abstractmethod
     def forecast(

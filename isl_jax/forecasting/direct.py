@@ -18,6 +18,7 @@ from isl_jax.forecasting.seasons import Seasons, fit_seasons
 from isl_jax.losses.numerics import matmul
 from isl_jax.losses.slicing import STATIC
 from isl_jax.nn.forecasters import Past
+from isl_jax.storage.codec import storable
 from isl_jax.training.conditional import Examples
 from isl_jax.training.state import TrainState
 
@@ -25,6 +26,7 @@ from isl_jax.training.state import TrainState
 SCORED_STEPS = 32
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Direct(Design):
@@ -47,6 +49,7 @@ class Direct(Design):
         rng: np.random.Generator,
         encoded: np.ndarray,
         origins: np.ndarray,
+        checks: np.ndarray,
         *,
         lookback: int,
         horizon: int,
@@ -54,15 +57,15 @@ class Direct(Design):
         position: int,
         is_log: list[bool],
     ) -> Self:
-        """Fits everything but the network to `(time, channels)` values."""
-        seasons = fit_seasons(encoded, period, position)
+        """Fits everything but the network to `(time, channels)` values, as in `fit_ridge`."""
+        seasons = fit_seasons(encoded[: origins[-1] + horizon], period, position)
         targets = encoded - seasons.at(position + np.arange(len(encoded)))
         inputs = carry_forward(targets[None])[0]
         # A gap that holds its expected value leaves the map unbiased. Two rounds come near that.
         for _ in range(2 * int(np.isnan(targets).any())):
-            next_step = fit_ridge(rng, inputs, origins, lookback, 1).weights[..., 0]
+            next_step = fit_ridge(rng, inputs, origins, checks[:0], lookback, 1).weights[..., 0]
             inputs = predict_gaps(targets[None], on_values(next_step))[0]
-        ridge = fit_ridge(rng, inputs, origins, lookback, horizon)
+        ridge = fit_ridge(rng, inputs, origins, checks, lookback, horizon)
         ahead, behind = (
             ridge.origins[:, None] + np.arange(*s) for s in ([horizon], [-lookback, 0])
         )
@@ -109,11 +112,11 @@ class Direct(Design):
         )
         return location, spread, past
 
-    def examples(self, key: Array, timeline: Timeline, origins: Array) -> Examples:
+    def examples(self, key: Array | None, timeline: Timeline, origins: Array) -> Examples:
         count = min(SCORED_STEPS, self.horizon)
-        steps = (jnp.arange(count) + jax.random.uniform(key, (count,))) * (self.horizon / count)
-        steps = jnp.arange(count) if count == self.horizon else steps.astype(int)
-        steps = jnp.minimum(steps, self.horizon - 1)
+        # One step from each of `count` equal stretches of the horizon.
+        offsets = 0 if key is None else jax.random.randint(key, (count,), 0, self.horizon)
+        steps = (jnp.arange(count) * self.horizon + offsets) // count
         windows = cut(timeline, jnp.zeros_like(origins), origins, self.lookback)
         location, spread, past = self._start(windows, steps)
         future = jnp.transpose(timeline.targets[0, origins[:, None] + steps], (2, 0, 1))

@@ -7,6 +7,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from isl_jax.stats.marginal import fit_marginal
+from isl_jax.storage.codec import storable
 
 SCORES = np.linspace(-5, 5, 41)
 _MOST_OWN_CORRELATIONS = 2**23
@@ -18,6 +19,7 @@ _DOUBT = 2.0
 T = TypeVar("T", np.ndarray, Array)
 
 
+@storable
 class Errors(NamedTuple):
     """An error is `spread * (volatility / usual) ** power` times a value from `table`.
 

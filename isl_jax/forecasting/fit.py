@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 
 from isl_jax.forecasting.calendar import Series, read_series
 from isl_jax.forecasting.channels import encode, fit_channels
-from isl_jax.forecasting.design import Design, Timeline
+from isl_jax.forecasting.design import MAX_SPAN, Design, Timeline
 from isl_jax.forecasting.direct import Direct
 from isl_jax.forecasting.forecaster import Forecaster
 from isl_jax.forecasting.recipes import DESIGNS, recipe
@@ -26,13 +26,13 @@ from isl_jax.losses.slicing import Projections
 from isl_jax.models.held_out import Improvement
 from isl_jax.models.model import host_rng
 from isl_jax.models.recipes import scheduled_adam
+from isl_jax.training.checkpoint import CheckpointLike, labelled
 from isl_jax.training.conditional import Examples
 from isl_jax.training.loop import Callback, TrainResult, train_then
 from isl_jax.training.matching import Loss, parameter_names
 from isl_jax.training.state import TrainState
 from isl_jax.training.steps import init
 
-MAX_SPAN = 4096
 _FEWEST_WINDOWS = 8
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT_VALUES = 0.15, 200
 _HELD_OUT_BLOCKS, _HELD_OUT_BATCHES, _HELD_OUT_DRAWS = 16, 3, 16
@@ -120,6 +120,7 @@ def fit_forecaster(
     bounds: Any = None,
     rounding: bool = True,
     callbacks: Sequence[Callback] = (),
+    checkpoint: CheckpointLike = None,
     progress: bool = True,
 ) -> Forecaster:
     """Learns the law of a series' next `horizon` steps, given its past.
@@ -145,11 +146,11 @@ def fit_forecaster(
         optimizer: Any Optax optimiser. The default is Adam with warm-up and cosine decay.
         steps: The number of steps. By default "direct" takes none if nothing is held out.
         batch_size: The windows in a batch.
-        held_out: The steps at the end, or their share, on which the best state is chosen. The
-            default is 15%, or none of a short series.
+        held_out: The steps at the end, or their share, on which the best state is
+            chosen. The default is 15%, or none of a short series.
         refit: Whether the ridge forecast learns from those steps too if training never beats it.
         bounds, rounding: As in `fit`. A bound does not hold for a history that crosses it.
-        callbacks: As in `train`.
+        callbacks, checkpoint: As in `train`.
         progress: Whether to show a progress bar.
 
     Raises:
@@ -176,21 +177,22 @@ def fit_forecaster(
     if lookback is None:
         lookback = _default_lookback(length, horizon, period, design)
     lookback = as_count(lookback, "lookback", most=MAX_SPAN)
-    held = (
-        0 if steps == 0 and held_out is None else _held_out_steps(data, held_out, lookback, horizon)
-    )
+    held = _held_out_steps(data, held_out, lookback, horizon)
     needed = held + max(lookback + horizon + _FEWEST_WINDOWS - 1, 2 * period)
     if length < needed:
         raise ValueError(
-            f"series needs at least {needed:,} steps for horizon {horizon:,}, lookback {lookback:,}, "
-            f"period {period:,} and {held:,} held out, but has {length:,}."
+            f"series needs at least {needed:,} steps for horizon {horizon:,}, lookback "
+            f"{lookback:,}, period {period:,} and {held:,} held out, but has {length:,}."
         )
     known = length if refit else length - held
     channels = fit_channels(data._replace(values=data.values[:known]), bounds, rounding)
     encoded, position = encode(channels, data.values), data.position or 0
 
+    ahead = horizon if design == "direct" else 1
+    checks = _origins(encoded, length - held, lookback, ahead)
+
     def start(end: int) -> tuple[Design, np.ndarray]:
-        origins = _origins(encoded[:end], lookback, lookback, horizon if design == "direct" else 1)
+        origins = _origins(encoded[:end], lookback, lookback, ahead)
         if len(origins) < _FEWEST_WINDOWS:
             raise ValueError(
                 f"series has too many gaps: it needs {_FEWEST_WINDOWS} stretches of "
@@ -200,7 +202,7 @@ def fit_forecaster(
             return Recurrent(lookback, horizon), origins
         sizes = {"lookback": lookback, "horizon": horizon, "period": period, "position": position}
         is_log = [channel.knee > 0 for channel in channels]
-        return Direct.fit(rng, encoded[:end], origins, is_log=is_log, **sizes), origins
+        return Direct.fit(rng, encoded, origins, checks, is_log=is_log, **sizes), origins
 
     defaults = recipe(
         design, encoder, generator, channels=len(channels), horizon=horizon, period=period
@@ -229,7 +231,6 @@ def fit_forecaster(
         averaging=max(1, steps // 20),
     )
     score = None
-    checks = _origins(encoded, length - held, lookback, horizon if design == "direct" else 1)
     if len(checks):
         size = min(math.ceil(len(checks) / _HELD_OUT_BLOCKS), _HELD_OUT_BATCHES * defaults.windows)
         picks = np.linspace(0, len(checks) - 1, _HELD_OUT_BLOCKS * size).astype(int)
@@ -252,5 +253,6 @@ def fit_forecaster(
         batch_size=defaults.windows if batch_size is None else batch_size,
         held_out=score,
         callbacks=callbacks,
+        checkpoint=labelled(checkpoint, f"fit_forecaster for {steps} steps"),
         progress=progress,
     )

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -13,12 +14,15 @@ from numpy.typing import ArrayLike
 from isl_jax.forecasting.backtest import Backtest, score_blocks
 from isl_jax.forecasting.calendar import Clock, read_series
 from isl_jax.forecasting.channels import Channel, decode, encode
-from isl_jax.forecasting.design import Design, Timeline, Windows, cut
+from isl_jax.forecasting.design import MAX_SPAN, Design, Timeline, Windows, cut
 from isl_jax.losses.inputs import as_count
 from isl_jax.models.model import check_key
+from isl_jax.models.saving import probe_noise, save, wave
 from isl_jax.models.tables import in_order_of
 from isl_jax.stats.forecast_metrics import as_levels, ordered_quantiles
-from isl_jax.training.loop import History
+from isl_jax.storage.archive import PathLike
+from isl_jax.storage.codec import storable
+from isl_jax.training.progress import History
 from isl_jax.training.state import TrainState
 
 _BLOCK_VALUES, _MOST_BLOCK_PATHS = 2**20, 256
@@ -53,6 +57,7 @@ class _Request(NamedTuple):
     origins: np.ndarray
 
 
+@storable
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Forecaster:
     """A fitted forecaster.
@@ -111,7 +116,8 @@ class Forecaster:
         if values.shape[1] < needed:
             reason = "the lookback" if needed == self.lookback else "one period, to find the phase"
             raise ValueError(
-                f"{argument} needs at least {needed:,} steps ({reason}), but has {values.shape[1]:,}."
+                f"{argument} needs at least {needed:,} steps ({reason}), but has "
+                f"{values.shape[1]:,}."
             )
         return values, series.position, shape[:is_batch]
 
@@ -219,7 +225,8 @@ class Forecaster:
         if batch or not self.lookback <= start <= length - self.horizon:
             raise ValueError(
                 f"backtest needs one series with {self.lookback:,} steps before start and "
-                f"{self.horizon:,} from it on, but its shape is {np.shape(series)} and start is {start}."
+                f"{self.horizon:,} from it on, but its shape is {np.shape(series)} and start is "
+                f"{start}."
             )
         encoded = encode(self.channels, values)
         if position is None and start >= self.period:
@@ -232,6 +239,20 @@ class Forecaster:
             for rows, ordered in self._ordered(key, request, n)
         )
         return score_blocks(blocks, levels, fair=not self.design.has_quantiles)
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file, atomically, for `isl_jax.load`."""
+        save(self, path, "forecaster")
+
+    def probe_inputs(self) -> list[Any]:
+        """Fixed inputs of the network, with which a saved file is checked."""
+        span = as_count(self.lookback, "lookback", most=MAX_SPAN) + as_count(
+            self.horizon, "horizon", most=MAX_SPAN
+        )
+        values = wave((1, span, len(self.channels)))
+        timeline = Timeline(values, values, jnp.zeros(values.shape, int), jnp.zeros(1, int))
+        data, context, *_ = self.design.examples(None, timeline, jnp.array([self.lookback]))
+        return [probe_noise(self.state, len(data)), context]
 
     def __repr__(self) -> str:
         return (

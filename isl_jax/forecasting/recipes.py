@@ -9,6 +9,7 @@ from isl_jax.losses.conditional import crps_isl_loss
 from isl_jax.losses.slicing import Slicer
 from isl_jax.losses.surrogate import marginal_surrogate_loss
 from isl_jax.nn.forecasters import (
+    Cell,
     DirectNetwork,
     ErrorGenerator,
     PaperGenerator,
@@ -62,11 +63,11 @@ def recipe(
             f"With design={design!r}, encoder must be a Linen RNN cell, got {encoder!r}."
         )
     if design == "paper":
-        paper = RecurrentNetwork(encoder or nn.SimpleCell(5), generator or PaperGenerator(channels))
+        paper = RecurrentNetwork(
+            encoder or Cell(5, gated=False), generator or PaperGenerator(channels)
+        )
         return Recipe(paper, channels, marginal_surrogate_loss, None, PAPER_K, 32, 1500, 1e-2)
-    larger = RecurrentNetwork(
-        encoder or nn.GRUCell(32), generator or ConditionalMLP(channels, (32,))
-    )
+    larger = RecurrentNetwork(encoder or Cell(32), generator or ConditionalMLP(channels, (32,)))
     return Recipe(
         larger, channels + 2, crps_isl_loss, column_and_random_slices(channels), 8, 16, 2000, 5e-3
     )

@@ -12,6 +12,7 @@ from isl_jax.forecasting.design import Design, Timeline, Windows, cut
 from isl_jax.forecasting.gaps import carry_forward, steps_since_seen
 from isl_jax.losses.slicing import STATIC
 from isl_jax.nn.adapters import LinenNetwork
+from isl_jax.storage.codec import storable
 from isl_jax.training.conditional import Examples
 from isl_jax.training.state import TrainState
 
@@ -19,6 +20,7 @@ from isl_jax.training.state import TrainState
 SCORED_STEPS = 16
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Recurrent(Design):
@@ -31,7 +33,7 @@ class Recurrent(Design):
         arrays = np.float32(carry_forward(encoded)), np.float32(encoded)
         return Timeline(*arrays, steps_since_seen(encoded), np.zeros(len(encoded), int))
 
-    def examples(self, key: Array, timeline: Timeline, origins: Array) -> Examples:
+    def examples(self, key: Array | None, timeline: Timeline, origins: Array) -> Examples:
         count = min(SCORED_STEPS, self.lookback)
         windows = cut(timeline, jnp.zeros_like(origins), origins, self.lookback)
         future = jnp.asarray(timeline.targets)[

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from isl_jax.storage.codec import storable
+
 
 def _deviations(values: np.ndarray, period: int) -> np.ndarray:
     """`(time, ...)` values less their mean over the period around them. NaN stays NaN."""
@@ -32,6 +34,7 @@ def _signature(deviations: np.ndarray, period: int) -> np.ndarray:
     return np.stack([_mean_by_phase(x, period) for x in (deviations, np.abs(deviations))], axis=-1)
 
 
+@storable
 class Seasons(NamedTuple):
     """The cycle of each channel.
 

@@ -10,9 +10,10 @@ from jax import Array
 from isl_jax.losses.inputs import as_count
 from isl_jax.losses.slicing import Projections
 from isl_jax.models.model import Model, host_rng
-from isl_jax.models.plans import Choices, conditional_plan, unconditional_plan
+from isl_jax.models.plans import Choices, conditional_plan, image_plan, unconditional_plan
 from isl_jax.models.tables import read_table
 from isl_jax.stats.noise import NoiseLike
+from isl_jax.training.checkpoint import CheckpointLike, labelled
 from isl_jax.training.loop import Callback, train_then
 from isl_jax.training.matching import Loss, Progressive
 
@@ -40,13 +41,15 @@ def fit(
     tail_index: Any = None,
     rounding: bool = True,
     callbacks: Sequence[Callback] = (),
+    checkpoint: CheckpointLike = None,
     progress: bool = True,
 ) -> Model:
     """Learns the law of the data's rows, or their law given a context.
 
     Each column gets a monotone map with its own tails, bounds and atoms. The default generator
     starts as a Gaussian mixture, is trained with sliced ISL, and stops on held-out rows. For one
-    column the map alone is the fit, so no step is taken unless you ask for training.
+    column the map alone is the fit, so no step is taken unless you ask for training. 1,000 or more
+    images of at least 16 × 16 pixels get one linear map and a DCGAN generator instead.
 
     Args:
         key: The same key gives the same model.
@@ -69,7 +72,7 @@ def fit(
         tail_index: ξ in place of the estimate: a number, a `(lower, upper)` pair, or a mapping as
             for `bounds`.
         rounding: Whether samples keep each column's decimals, so that whole numbers stay whole.
-        callbacks: As in `train`.
+        callbacks, checkpoint: As in `train`.
         progress: Whether to show a progress bar.
 
     Raises:
@@ -109,7 +112,8 @@ def fit(
         )
     keys = init_key, score_key, calibration_key
     if context is None:
-        plan = unconditional_plan(rng, keys, table, choices)
+        planner = image_plan if choices.wants_pixels(table) else unconditional_plan
+        plan = planner(rng, keys, table, choices)
     else:
         plan = conditional_plan(rng, keys, table, read_table(context, "context"), choices)
     return train_then(
@@ -123,5 +127,6 @@ def fit(
         patience=plan.patience,
         callbacks=callbacks,
         check_every=plan.check_every,
+        checkpoint=labelled(checkpoint, f"fit for {plan.steps} steps"),
         progress=progress,
     )

@@ -1,17 +1,25 @@
 """What `fit` returns."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from isl_jax.losses.inputs import as_count
 from isl_jax.models.conditioning import Conditioning
+from isl_jax.models.pixels import PixelSpace
+from isl_jax.models.saving import probe_noise, save, wave
 from isl_jax.models.space import Space
-from isl_jax.training.loop import History
+from isl_jax.models.tables import read_like
+from isl_jax.stats.arrays import Normals, Values
+from isl_jax.storage.archive import PathLike
+from isl_jax.storage.codec import storable
+from isl_jax.training.progress import History
 from isl_jax.training.state import TrainState
 
 # Rows are generated in blocks of one size, so any n shares one compilation.
@@ -41,6 +49,7 @@ def _block(key: Array, index: int, state: TrainState, size: int, features: Array
     return state.sample(key, size) if features is None else state.sample(key, 1, features)[:, 0]
 
 
+@storable
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Model:
     """A fitted generator, with the maps back to the data's units.
@@ -53,7 +62,7 @@ class Model:
     """
 
     state: TrainState
-    space: Space
+    space: Space | PixelSpace
     history: History
     conditioning: Conditioning | None = None
 
@@ -70,8 +79,7 @@ class Model:
     @property
     def tail_index(self) -> dict[Hashable, tuple[float, float]]:
         """Each mapped column's lower and upper ξ. 0 is a light or capped tail."""
-        pairs = zip(self.columns, (column.marginal for column in self.space.columns), strict=True)
-        return {name: (law.lower.index, law.upper.index) for name, law in pairs if law}
+        return self.space.tail_index
 
     @property
     def _block_rows(self) -> int:
@@ -98,19 +106,90 @@ class Model:
             context: For a conditional model, rows like those it was fitted with. The result is
                 then `(len(context), n, *row_shape)`.
         """
-        rng, n = host_rng(key), as_count(n, "n", least=0)
+        rng, n, context = host_rng(key), as_count(n, "n", least=0), self.read_context(context)
+        features = self.conditioning and self.conditioning.features(context)
+        return self._decode(self._generate(key, n, features), rng.standard_normal, n, context)
+
+    def read_context(self, context: Any) -> np.ndarray | None:
+        """Checks that a context is given if and only if the model has one, and reads it."""
+        self._check_context(context)
+        return None if self.conditioning is None else self.conditioning.read(context)
+
+    def _check_context(self, context: Any) -> None:
+        if self.conditioning is None and context is not None:
+            raise ValueError("context was given, but the model was fitted without one.")
+        if self.conditioning is not None and context is None:
+            raise ValueError("The model was fitted with a context: pass context=.")
+
+    def _decode(self, generated: Values, normal: Normals, n: int, context: Values) -> Values:
+        values = self.space.decode(generated, normal)
         if self.conditioning is None:
-            if context is not None:
-                raise ValueError("context was given, but the model was fitted without one.")
-            return self.space.decode(self._generate(key, n), rng)
-        if context is None:
-            raise ValueError("The model was fitted with a context: pass context=... to sample.")
-        context = self.conditioning.read(context)
-        rest = self.space.decode(self._generate(key, n, self.conditioning.features(context)), rng)
-        values = self.conditioning.restore(
-            rest.reshape(len(context), n, len(self.columns)), context
+            return values
+        rest = values.reshape(context.shape[0], n, len(self.columns))
+        values = self.conditioning.with_trend(rest, context)
+        return values.reshape(context.shape[0], n, *self.space.row_shape)
+
+    def pure_sample(self, key: Array, n: int, *, context: ArrayLike | None = None) -> Array:
+        """Draws from the same law as `sample`, as a pure function for use under `jit` and `grad`.
+
+        `n` is static, and may be symbolic. The result has JAX's default float, so turn on
+        `jax_enable_x64` for columns such as timestamps.
+        """
+        self._check_context(context)
+        generator_key, normal_key = jax.random.split(key)
+        if self.conditioning is None:
+            generated = self.state.sample(generator_key, n)
+        else:
+            context = jnp.asarray(context, float)
+            context = context.reshape(context.shape[0], len(self.conditioning.names))
+            generated = self.state.sample(generator_key, n, self.conditioning.features(context))
+            generated = generated.reshape(context.shape[0] * n, *generated.shape[2:])
+        with jax.default_matmul_precision("highest"):
+            return self._decode(generated, lambda x: jax.random.normal(normal_key, x), n, context)
+
+    def export(self, platforms: Sequence[str] | None = None) -> "jax.export.Exported":
+        """Exports `pure_sample` for any batch size, to be called without this library.
+
+        Its `call(key, rows)` draws one sample for each of `rows`: the contexts of a conditional
+        model, or else any `(n,)` float array.
+        """
+
+        def sample(key: Array, rows: Array) -> Array:
+            if self.conditioning is None:
+                return self.pure_sample(key, rows.shape[0])
+            return self.pure_sample(key, 1, context=rows)[:, 0]
+
+        shape = *jax.export.symbolic_shape("n"), *getattr(self.conditioning, "row_shape", ())
+        inputs = jax.random.key(0), jax.ShapeDtypeStruct(shape, jnp.result_type(float))
+        return jax.export.export(jax.jit(sample), platforms=platforms)(*inputs)
+
+    def encode(self, key: Array, data: Any) -> np.ndarray:
+        """Maps the training data to the rows that the generator makes, for a loop of your own."""
+        if self.conditioning is not None:
+            raise ValueError("encode needs a model that was fitted without a context.")
+        values = read_like(data, "data", self.space.row_shape, self.columns, fewest=2).values
+        return self.space.encode(values, host_rng(key)).astype(np.float32)
+
+    def with_params(self, params: Any, buffers: Any = None) -> Self:
+        """Returns the model with generator parameters, and buffers, from a loop of your own."""
+        own = self.state.generator
+        buffers = own.buffers if buffers is None else buffers
+        learner = dataclasses.replace(
+            own, params=params, buffers=buffers, average=None, averaging=1
         )
-        return values.reshape(len(context), n, *self.space.row_shape)
+        return dataclasses.replace(self, state=dataclasses.replace(self.state, generator=learner))
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file, atomically, for `isl_jax.load`."""
+        save(self, path, "model")
+
+    def probe_inputs(self) -> list[Array]:
+        """Fixed inputs of the generator, with which a saved file is checked."""
+        inputs = [probe_noise(self.state, 4)]
+        if self.conditioning is not None:
+            context = wave((4, len(self.conditioning.names))) * self.conditioning.map.scales
+            inputs.append(self.conditioning.features(context + self.conditioning.map.centres))
+        return inputs
 
     def calibrated(
         self, key: Array, values: np.ndarray, features: np.ndarray | None = None
@@ -119,7 +198,7 @@ class Model:
 
         For a conditional model, that is the law over all the training contexts' `features`.
         """
-        if not self.tail_index:
+        if isinstance(self.space, PixelSpace) or not self.tail_index:
             return self
         n = int(np.clip(_CALIBRATION_VALUES // len(self.columns), 2**14, 2**20))
         generated = self._generate(key, n if features is None else -(-n // len(features)), features)

@@ -12,10 +12,12 @@ from isl_jax.losses.binned import sliced_isl_loss
 from isl_jax.models.conditioning import fit_conditioning
 from isl_jax.models.held_out import Improvement, crps_score, kernel_score, split_rows
 from isl_jax.models.model import Model
-from isl_jax.models.recipes import SPARE_NOISE, recipe, scheduled_adam
+from isl_jax.models.pixels import PixelSpace, is_image
+from isl_jax.models.recipes import IMAGE_RECIPE, SPARE_NOISE, recipe, scheduled_adam
 from isl_jax.models.space import fit_space
 from isl_jax.models.start import choose_start
 from isl_jax.models.tables import Table
+from isl_jax.nn.dcgan import DCGANGenerator
 from isl_jax.nn.generators import MLP, ConditionalMLP
 from isl_jax.stats.context import ridge
 from isl_jax.stats.latent import MixtureNoise
@@ -27,6 +29,7 @@ from isl_jax.training.steps import init
 _PATIENCE = 4
 _CONDITIONAL_STEPS, _CONDITIONAL_BATCH, _CONDITIONAL_RATE = 3000, 256, 5e-3
 _MOST_RIDGE_ROWS = 20_000
+_FEWEST_IMAGES, _IMAGE_NOISE = 1000, 64
 
 Keys = tuple[Array, Array, Array]
 
@@ -49,6 +52,15 @@ class Choices(NamedTuple):
     @property
     def is_default(self) -> bool:
         return self.generator is None and self.noise is None
+
+    def wants_pixels(self, table: Table) -> bool:
+        """Whether the rows are mapped as images, and not column by column."""
+        options = self.components, self.space["bounds"], self.space["tail_index"]
+        is_plain = self.space["column_map"] == "auto" and all(x is None for x in options)
+        # Few images are better served by a table's model than by a large network.
+        is_for_network = self.generator is not None or len(table.values) >= _FEWEST_IMAGES
+        is_pixels = is_image(table.row_shape) and is_for_network
+        return is_plain and (is_pixels or isinstance(self.generator, DCGANGenerator))
 
     def split(self, rng: np.random.Generator, n: int, share: float) -> tuple[np.ndarray, ...]:
         """The indices of the rows to train on and to hold out, by default that share."""
@@ -131,6 +143,32 @@ def unconditional_plan(rng: np.random.Generator, keys: Keys, table: Table, asked
     )
 
 
+def image_plan(rng: np.random.Generator, keys: Keys, table: Table, asked: Choices) -> Plan:
+    """Plans to match the law of images, by default with a DCGAN generator."""
+    init_key, score_key, _ = keys
+    space = PixelSpace.fit(table, asked.space["rounding"])
+    rows = space.encode(table.values, rng)
+    used, held = asked.split(rng, len(rows), 0)
+    steps = IMAGE_RECIPE.steps if asked.steps is None else asked.steps
+    slicer = IMAGE_RECIPE.slicer if asked.loss is None else None
+    state = init(
+        init_key,
+        DCGANGenerator(table.row_shape) if asked.generator is None else asked.generator,
+        _IMAGE_NOISE if asked.noise is None else asked.noise,
+        asked.optimizer or scheduled_adam(IMAGE_RECIPE.learning_rate, steps, 0.5),
+        params=asked.params,
+        loss=asked.loss or IMAGE_RECIPE.loss,
+        k=asked.k,
+        projections=slicer if asked.projections is None else asked.projections,
+    )
+    score = kernel_score(score_key, rows[held]) if len(held) else None
+
+    def finish(result: TrainResult) -> Model:
+        return Model(result.state, space, result.history)
+
+    return Plan(state, rows[used], steps, IMAGE_RECIPE.batch_size, score, None, 50, finish)
+
+
 def _linear_start(features: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
     """The variables that start a `ConditionalMLP` as ridge regression with Gaussian errors."""
     slopes, errors = ridge(features - features.mean(axis=0), rows - rows.mean(axis=0))
@@ -149,7 +187,7 @@ def conditional_plan(
     init_key, score_key, calibration_key = keys
     is_default = asked.generator is None
     conditioning, space = fit_conditioning(rng, table, context, is_default, **asked.space)
-    rest = table.values - conditioning.trend(context.values)
+    rest = conditioning.without_trend(table.values, context.values)
     features = conditioning.features(context.values)
     used, held = asked.split(rng, len(rest), 1 / 8)
     rows, params = space.encode(rest, rng), asked.params

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import optax
 
 from isl_jax.losses.binned import isl_loss, sliced_isl_loss
-from isl_jax.losses.slicing import Combined, LearnedFeatures, Orthogonal, Slicer
+from isl_jax.losses.slicing import Combined, LearnedFeatures, Orthogonal, Slicer, Sphere
 from isl_jax.training.matching import Loss
 
 # Spare noise dimensions let a generator tear the space between modes.
@@ -27,6 +27,11 @@ class Recipe(NamedTuple):
     batch_size: int
     steps: int
     learning_rate: float
+
+
+IMAGE_RECIPE = Recipe(
+    _TABLE_LOSS, Combined((Sphere(64), LearnedFeatures(32, (128,)))), (), 128, 1500, 2e-3
+)
 
 
 def recipe(dim: int, starts_at_data: bool) -> Recipe:

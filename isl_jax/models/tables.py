@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from isl_jax.storage.codec import is_storable
+
 
 class Table(NamedTuple):
     """`(n, d)` float64 values, the shape of one row, and a name or number for each column."""
@@ -13,6 +15,11 @@ class Table(NamedTuple):
     values: np.ndarray
     row_shape: tuple[int, ...]
     names: tuple[Hashable, ...]
+
+
+def _plain(name: Hashable) -> Hashable:
+    """A column's name as a saved file can hold it: dates and the like become text."""
+    return name if is_storable(name) else str(name)
 
 
 def _not_numeric(cells: np.ndarray, names: tuple[Hashable, ...], argument: str) -> ValueError:
@@ -48,6 +55,7 @@ def read_table(data: Any, argument: str = "data", *, fewest: int = 2, gaps: bool
     names = tuple(getattr(data, "columns", range(math.prod(array.shape[1:]))))
     if is_pandas and array.ndim == 1 and data.name is not None:
         names = (data.name,)
+    names = tuple(map(_plain, names))
     if array.dtype.kind in "cmM":
         raise TypeError(f"{argument} has dtype {array.dtype}. Convert it to real numbers first.")
     missing = np.asarray(data.isna()) if is_pandas else np.ma.getmask(data)
@@ -77,7 +85,7 @@ def per_column(option: Any, table: Table, argument: str) -> list[tuple[Any, Any]
         option = dict.fromkeys(table.names, option)
     pairs = [(None, None)] * len(table.names)
     for name, value in option.items():
-        positions = [j for j, own in enumerate(table.names) if own == name]
+        positions = [j for j, own in enumerate(table.names) if own == _plain(name)]
         if not positions and name not in range(len(pairs)):
             raise ValueError(
                 f"{argument} names column {name!r}, but the columns are {table.names}."
@@ -85,27 +93,32 @@ def per_column(option: Any, table: Table, argument: str) -> list[tuple[Any, Any]
         if np.shape(value) not in ((), (2,)):
             raise ValueError(f"{argument} takes a (lower, upper) pair for a column, got {value!r}.")
         for position in positions or [name]:
-            pairs[position] = tuple(value) if np.ndim(value) else (value, value)
+            pairs[position] = tuple(x if x is None else float(x) for x in np.resize(value, 2))
     return pairs
 
 
 def in_order_of(data: Any, argument: str, names: tuple[Hashable, ...]) -> Any:
     """Picks a DataFrame's columns by the names that a model was fitted with, if it had any."""
-    if not hasattr(data, "columns") or names in (tuple(data.columns), tuple(range(len(names)))):
+    own = tuple(map(_plain, data.columns)) if hasattr(data, "iloc") and data.ndim == 2 else names
+    if names in (own, tuple(range(len(names)))):
         return data
-    missing = [name for name in names if name not in data.columns]
+    missing = [name for name in names if name not in own]
     if missing:
         raise ValueError(
             f"{argument} lacks the columns {missing}, which the model was fitted with."
         )
-    return data[list(names)]
+    return data.iloc[:, [own.index(name) for name in names]]
 
 
 def read_like(
-    data: Any, argument: str, row_shape: tuple[int, ...], names: tuple[Hashable, ...]
+    data: Any,
+    argument: str,
+    row_shape: tuple[int, ...],
+    names: tuple[Hashable, ...],
+    fewest: int = 1,
 ) -> Table:
     """Reads rows that must have the columns that a model was fitted with."""
-    table = read_table(in_order_of(data, argument, names), argument, fewest=1)
+    table = read_table(in_order_of(data, argument, names), argument, fewest=fewest)
     if (table.row_shape or (1,)) != (row_shape or (1,)):
         raise ValueError(
             f"{argument} must have rows of shape {row_shape}, as in the fit, but its shape is "

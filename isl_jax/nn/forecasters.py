@@ -10,6 +10,7 @@ from jax import Array
 
 from isl_jax.nn.adapters import mode_arguments
 from isl_jax.nn.generators import zero_dense
+from isl_jax.storage.codec import storable
 
 # Tables and biases see each of their entries rarely, so they take larger steps.
 _TABLE_GAIN = 10.0
@@ -40,6 +41,7 @@ class Past(NamedTuple):
     table: Array
 
 
+@storable
 class WindowEncoder(nn.Module):
     """Describes `(rows, lookback)` windows: recent values, block statistics, recent volatility."""
 
@@ -57,6 +59,7 @@ class WindowEncoder(nn.Module):
         )
 
 
+@storable
 class ErrorGenerator(nn.Module):
     """Shifts, scales and bends `(rows, steps)` errors. It starts by leaving them as they are."""
 
@@ -80,6 +83,7 @@ class ErrorGenerator(nn.Module):
         return shift + jnp.exp(log_scale) * shape
 
 
+@storable
 class DirectNetwork(nn.Module):
     """Maps `(rows, steps)` normal scores to a linear forecast's standardised errors."""
 
@@ -109,8 +113,9 @@ class DirectNetwork(nn.Module):
         return shift + jnp.exp(log_scale) * errors, embedding
 
 
+@storable
 class PaperGenerator(nn.Module):
-    """The paper's section 5.3: BatchNorm on the state, 10 ReLU units, 5% dropout, a linear layer."""
+    """The paper's section 5.3: BatchNorm on the state, 10 ReLU units, 5% dropout, a dense layer."""
 
     features: int
 
@@ -121,6 +126,27 @@ class PaperGenerator(nn.Module):
         return nn.Dense(self.features)(nn.Dropout(0.05, deterministic=not train)(hidden))
 
 
+@storable
+class Cell(nn.RNNCellBase):
+    """A recurrent cell of `features` units: a GRU, or with `gated` off, one tanh layer."""
+
+    features: int
+    gated: bool = True
+
+    @nn.compact
+    def __call__(self, carry: Array, inputs: Array) -> tuple[Array, Array]:
+        return (nn.GRUCell if self.gated else nn.SimpleCell)(self.features)(carry, inputs)
+
+    @nn.nowrap
+    def initialize_carry(self, rng: Array, input_shape: tuple[int, ...]) -> Array:
+        return jnp.zeros((*input_shape[:-1], self.features))
+
+    @property
+    def num_feature_axes(self) -> int:
+        return 1
+
+
+@storable
 class RecurrentNetwork(nn.Module):
     """A recurrent cell over `(batch, time, channels)`, and a generator of the next values."""
 

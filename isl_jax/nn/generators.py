@@ -6,12 +6,18 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from isl_jax.storage.codec import storable, storable_functions
+
+_ACTIVATIONS = ("relu", "leaky_relu", "gelu", "silu", "elu", "selu", "softplus", "sigmoid", "tanh")
+storable_functions(**{name: getattr(nn, name) for name in _ACTIVATIONS})
+
 
 def zero_dense(features: int, name: str | None = None) -> nn.Dense:
     """A layer that starts at zero, so that what it is added to starts unchanged."""
     return nn.Dense(features, kernel_init=nn.initializers.zeros, name=name)
 
 
+@storable
 class MLP(nn.Module):
     """A multilayer perceptron. With ReLU it is piecewise linear, as Pareto-ISL needs.
 
@@ -49,6 +55,7 @@ class MLP(nn.Module):
         return inputs[..., : self.features] + zero_dense(self.features)(layer)
 
 
+@storable
 class ConditionalMLP(nn.Module):
     """Maps `(noise, context)` to a location plus a scale times a shape, each set by the context.
 

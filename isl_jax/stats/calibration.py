@@ -3,13 +3,16 @@
 Passing through scores is what keeps the network's slope from changing a column's tail index.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from isl_jax.stats.arrays import Values, add_beyond, namespace
 from isl_jax.stats.marginal import gpd_hazard
+from isl_jax.storage.codec import storable
 
 _KNOTS = 513
 # The table ends where this many samples lie beyond it.
@@ -17,6 +20,7 @@ _POINTS_BEYOND = 24
 _SCORE_STEP = 0.7
 
 
+@storable
 class Calibration(NamedTuple):
     """A rising map from a column of generator output to normal scores.
 
@@ -31,13 +35,12 @@ class Calibration(NamedTuple):
     slopes: tuple[float, float]
     growths: tuple[float, float]
 
-    def __call__(self, outputs: np.ndarray) -> np.ndarray:
-        scores = np.interp(outputs, self.outputs, self.scores)
-        for sign, end, slope, growth in zip(
-            (-1, 1), self.outputs[[0, -1]], self.slopes, self.growths, strict=True
-        ):
-            beyond = sign * outputs > sign * end
-            scores[beyond] += sign * gpd_hazard(np.abs(outputs[beyond] - end) / slope, growth)
+    def __call__(self, outputs: Values) -> Values:
+        scores = namespace(outputs).interp(outputs, self.outputs, self.scores)
+        for side, sign in ((0, -1), (-1, 1)):
+            excess = sign * (outputs - float(self.outputs[side])) / float(self.slopes[side])
+            hazard = functools.partial(gpd_hazard, index=self.growths[side])
+            scores = sign * add_beyond(sign * scores, excess, hazard)
         return scores
 
 

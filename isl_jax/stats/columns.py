@@ -7,10 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from isl_jax.stats.arrays import Values
 from isl_jax.stats.calibration import Calibration, fit_calibration
 from isl_jax.stats.marginal import Marginal
 from isl_jax.stats.metrics import ks_distance
 from isl_jax.stats.tails import spread_ties
+from isl_jax.storage.codec import storable
 
 # With fewer distinct values, two columns can have the same ranks by chance.
 _DISTINCT_FOR_SAME_RANKS = 12
@@ -24,6 +26,7 @@ def standard_frame(column: np.ndarray) -> tuple[float, float]:
     return float(median), float((high - low) / 2 or np.mean(np.abs(column - median)))
 
 
+@storable
 class Column(NamedTuple):
     """How one column is encoded for a generator and decoded from it.
 
@@ -55,7 +58,7 @@ class Column(NamedTuple):
             encoded[order] = spread_ties(values[order] - self.centre) / self.scale
         return encoded
 
-    def decode(self, outputs: np.ndarray) -> np.ndarray:
+    def decode(self, outputs: Values) -> Values:
         """Maps generator output to the column's values."""
         if self.marginal is None:
             return self.centre + self.scale * outputs

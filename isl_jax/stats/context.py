@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isl_jax.stats.arrays import Values, namespace
 from isl_jax.stats.columns import standard_frame
 from isl_jax.stats.marginal import Marginal
+from isl_jax.storage.codec import storable
 
 _QUANTILES = 17
 # Standardised values stay nearly linear up to this size, and grow like a logarithm beyond it.
@@ -15,6 +17,7 @@ _PENALTIES = np.logspace(-7, 2, 19)
 _MOST_TIES = 0.02
 
 
+@storable
 class ContextMap(NamedTuple):
     """Maps `(n, c)` contexts in any units to well-scaled features.
 
@@ -27,19 +30,18 @@ class ContextMap(NamedTuple):
     scales: np.ndarray
     quantiles: np.ndarray | None
 
-    def standardise(self, context: np.ndarray) -> np.ndarray:
+    def standardise(self, context: Values) -> Values:
         return (context - self.centres) / np.where(self.scales > 0, self.scales, np.inf)
 
-    def features(self, context: np.ndarray) -> np.ndarray:
-        tamed = _KNEE * np.arcsinh(self.standardise(context) / _KNEE)
+    def features(self, context: Values) -> Values:
+        xp = namespace(context)
+        tamed = _KNEE * xp.arcsinh(self.standardise(context) / _KNEE)
         if self.quantiles is None:
             return tamed
         # Ranks resolve a column that spans many orders of magnitude.
         levels = np.linspace(-1.5, 1.5, _QUANTILES)
-        ranks = [
-            np.interp(x, own, levels) for x, own in zip(context.T, self.quantiles, strict=True)
-        ]
-        return np.column_stack([tamed, np.transpose(ranks) * (self.scales > 0)])
+        ranks = [xp.interp(context[:, j], own, levels) for j, own in enumerate(self.quantiles)]
+        return xp.concatenate([tamed, xp.stack(ranks, axis=1) * (self.scales > 0)], axis=1)
 
 
 def fit_context_map(context: np.ndarray, with_ranks: bool) -> ContextMap:

@@ -12,8 +12,10 @@ from jax.tree_util import register_dataclass
 from isl_jax.losses.slicing import STATIC
 from isl_jax.stats.mixture import MOST_COMPONENTS, Mixture
 from isl_jax.stats.noise import Noise, Uniform
+from isl_jax.storage.codec import storable
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class MixtureNoise(Noise):

@@ -5,9 +5,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
+from isl_jax.stats.arrays import Values, add_beyond, log_ndtr, namespace
 from isl_jax.stats.tails import estimate_tail
+from isl_jax.storage.codec import storable
 
 KNOTS = 1024
 # An extreme value that this many rows share is a cap, and nothing lies beyond it.
@@ -17,22 +19,26 @@ _BOUND_PRIOR_ROWS = 10
 # Kolmogorov-Smirnov statistics, times root n, above which the table follows the data more closely:
 # over the whole column, and between two knots.
 _WHOLE_LIMIT, _LOCAL_LIMIT = 0.5, 1.2
-# Tails stop at e^600 scales, short of the float64 limit.
-_LARGEST_LOG = 600.0
+# Tails stop short of the largest float, at this share of its logarithm.
+_LARGEST_LOG_SHARE = 0.8
 
 Pair = tuple[float | None, float | None]
 
 
-def gpd_excess(hazard: np.ndarray, index: float) -> np.ndarray:
+def gpd_excess(hazard: Values, index: float) -> Values:
     """The value that a unit GPD exceeds with probability `exp(-hazard)`."""
-    return np.expm1(np.minimum(index * hazard, _LARGEST_LOG)) / index if index else hazard
+    xp = namespace(hazard)
+    largest = _LARGEST_LOG_SHARE * math.log(xp.finfo(hazard.dtype).max)
+    return xp.expm1(xp.minimum(index * hazard, largest)) / index if index else hazard
 
 
-def gpd_hazard(excess: np.ndarray, index: float) -> np.ndarray:
+def gpd_hazard(excess: Values, index: float) -> Values:
     """The inverse of `gpd_excess`."""
-    return np.log1p(np.maximum(index * excess, -1 + 1e-12)) / index if index else excess
+    xp = namespace(excess)
+    return xp.log1p(xp.maximum(index * excess, -1 + 1e-12)) / index if index else excess
 
 
+@storable
 @dataclasses.dataclass(frozen=True)
 class Tail:
     """The law of the distance beyond one end of the table.
@@ -47,17 +53,27 @@ class Tail:
     scale: float
     room: float
 
-    def distance(self, hazard: np.ndarray) -> np.ndarray:
+    def distance(self, hazard: Values) -> Values:
         """The distance that the tail exceeds with probability `exp(-hazard)`."""
+        xp = namespace(hazard)
         if not 0 < self.room < math.inf:
             return self.scale * gpd_excess(hazard, self.index)
         if self.index <= 0:
-            return -self.room * np.expm1(-self.scale * gpd_excess(hazard, self.index) / self.room)
+            return -self.room * xp.expm1(-self.scale * gpd_excess(hazard, self.index) / self.room)
         # A heavy tail is cut at the bound. Squeezed like a light one, it would pile up there.
-        beyond = np.exp(-gpd_hazard(np.array(self.room / self.scale), self.index))
-        return self.scale * gpd_excess(-np.log(beyond + (1 - beyond) * np.exp(-hazard)), self.index)
+        beyond = math.exp(-gpd_hazard(self.room / self.scale, self.index))
+        return self.scale * gpd_excess(-xp.log(beyond + (1 - beyond) * xp.exp(-hazard)), self.index)
+
+    def extend(self, values: Values, scores: Values, end: float) -> Values:
+        """Adds the tail to the values whose normal scores are beyond `end`."""
+        return add_beyond(
+            values,
+            scores - end,
+            lambda x: self.distance(float(log_ndtr(-end)) - log_ndtr(-end - x)),
+        )
 
 
+@storable
 class Marginal(NamedTuple):
     """A rising map from a standard normal score to a column's values. Its size is fixed.
 
@@ -77,28 +93,28 @@ class Marginal(NamedTuple):
     most: float
     decimals: int | None
 
-    def quantile(self, scores: np.ndarray) -> np.ndarray:
+    def quantile(self, scores: Values) -> Values:
         """Maps normal scores to values."""
-        values = np.interp(scores, self.scores, self.values)
-        for tail, sign, end in ((self.lower, -1, self.scores[0]), (self.upper, 1, self.scores[-1])):
-            beyond = sign * scores > sign * end
-            hazard = log_ndtr(-sign * end) - log_ndtr(-sign * scores[beyond])
-            values[beyond] += sign * tail.distance(hazard)
-        return self.finish(values)
+        values = namespace(scores).interp(scores, self.scores, self.values)
+        values = self.upper.extend(values, scores, float(self.scores[-1]))
+        return self.finish(-self.lower.extend(-values, -scores, -float(self.scores[0])))
 
-    def finish(self, values: np.ndarray) -> np.ndarray:
+    def finish(self, values: Values) -> Values:
         """Rounds values as the column is rounded, and keeps rounding error off its bounds."""
+        xp = namespace(values)
         if self.decimals is not None:
-            values = np.round(values, self.decimals)
-        return np.clip(values, self.least, self.most)
+            values = xp.round(values, self.decimals)
+        return xp.clip(values, self.least, self.most)
 
 
-def _decimals(distinct: np.ndarray) -> int | None:
+def count_decimals(values: np.ndarray) -> int | None:
+    """The fewest decimals that all values are rounded to, or None."""
+    largest = max(values.max(), -values.min())
     for decimals in range(_MOST_DECIMALS + 1):
         # Rounding finer than float64 resolves would pass for any column.
-        if np.abs(distinct).max() * 10.0**decimals > 2**53:
+        if largest * 10.0**decimals > 2**53:
             break
-        if np.array_equal(np.round(distinct, decimals), distinct):
+        if all(np.array_equal(np.round(x, decimals), x) for x in (values[:1], values)):
             return decimals
     return None
 
@@ -209,6 +225,6 @@ def fit_marginal(
     knots = _choose_knots(levels, values, len(ordered))
     knots = np.pad(knots, (0, KNOTS - len(knots)), mode="edge")
 
-    decimals = _decimals(distinct) if rounding else None
+    decimals = count_decimals(distinct) if rounding else None
     least, most = -_limit(-ordered[::-1], -low, decimals), _limit(ordered, high, decimals)
     return Marginal(ndtri(levels[knots]), values[knots], lower, upper, least, most, decimals)

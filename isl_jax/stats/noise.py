@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from isl_jax.losses.inputs import as_count
 from isl_jax.losses.slicing import STATIC
 from isl_jax.stats.tails import SIDES, estimate_tail
+from isl_jax.storage.codec import storable
 
 # Draws stop at e^69, about 1e30, which leaves a network room below the float32 limit.
 _LARGEST_LOG = 69.0
@@ -53,6 +54,7 @@ def _probabilities(key: Array, n: int, dim: int, stratified: bool) -> tuple[Arra
     return lower, tail
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Normal(Noise):
@@ -68,6 +70,7 @@ class Normal(Noise):
         return noise.at[:, :1].set(jnp.where(lower, 1, -1) * ndtri(tail))
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Uniform(Noise):
@@ -83,6 +86,7 @@ class Uniform(Noise):
         return jnp.where(lower, self.low + reach, self.high - reach)
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LogNormal(Noise):
@@ -97,6 +101,7 @@ class LogNormal(Noise):
         return jnp.exp(jnp.minimum(logs, _LARGEST_LOG))
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class GeneralizedPareto(Noise):
@@ -136,6 +141,7 @@ class GeneralizedPareto(Noise):
         return sign * jnp.where(index == 0, hazard, growth / jnp.where(index == 0, 1, index))
 
 
+@storable
 @register_dataclass
 @dataclasses.dataclass(frozen=True)
 class NoiseMixture(Noise):

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from isl_jax.stats.arrays import Normals, Values
+from isl_jax.storage.codec import storable
+
 _MOST_AXES = 512
 _FOLDS = 5
 # With this many rows for each column, the sample variances need no correction.
@@ -12,6 +15,7 @@ _AMPLE_ROWS = 50
 _VARIANCE_FLOOR = 1e-10
 
 
+@storable
 class Whitening(NamedTuple):
     """A linear map between `(n, d)` rows and `(n, q)` uncorrelated ones of unit variance.
 
@@ -30,12 +34,12 @@ class Whitening(NamedTuple):
     def whiten(self, rows: np.ndarray) -> np.ndarray:
         return (rows - self.mean) @ (self.axes.T / self.scales)
 
-    def colour(self, latent: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def colour(self, latent: Values, normal: Normals) -> Values:
         """Undoes `whiten`, filling the directions off the axes with normal noise."""
         rows = latent @ (self.axes * self.scales[:, None]) + self.mean
         if len(self.axes) == len(self.mean):
             return rows
-        noise = rng.normal(scale=self.rest, size=rows.shape)
+        noise = self.rest * normal(rows.shape)
         return rows + noise - (noise @ self.axes.T) @ self.axes
 
     @property

@@ -36,7 +36,7 @@ class Conditional(Objective):
     loss: Loss = dataclasses.field(metadata=STATIC)
     k: int = dataclasses.field(metadata=STATIC)
 
-    def _value(
+    def value(
         self, params: Any, key: Array, state: TrainState, batch: Any, train: bool
     ) -> tuple[Array, Any]:
         if not isinstance(batch, tuple):
@@ -65,12 +65,3 @@ class Conditional(Objective):
         keys = [loss_key] if names[0] == "key" else []
         draws = draws.reshape(len(data), self.k, *data.shape[1:])
         return self.loss(*keys, draws, data, **options), buffers
-
-    def update(self, key: Array, state: TrainState, batch: Any) -> tuple[TrainState, Array]:
-        value_and_grad = jax.value_and_grad(self._value, has_aux=True)
-        (loss, buffers), gradients = value_and_grad(state.generator.params, key, state, batch, True)
-        generator = state.generator.descend(gradients, buffers, loss)
-        return dataclasses.replace(state, generator=generator), loss
-
-    def evaluate(self, key: Array, state: TrainState, batch: Any) -> Array:
-        return self._value(state.params, key, state, batch, False)[0]

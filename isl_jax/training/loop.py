@@ -1,6 +1,6 @@
 """The one training loop: compiled chunks of steps, with the host in between."""
 
-import dataclasses
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -13,6 +13,8 @@ from tqdm.auto import tqdm
 
 from isl_jax.losses.inputs import as_count
 from isl_jax.training.batches import BatchSource, as_arrays, as_source
+from isl_jax.training.checkpoint import Checkpointer, CheckpointLike, labelled
+from isl_jax.training.progress import History, Progress
 from isl_jax.training.state import StepInfo, TrainState
 from isl_jax.training.steps import step
 
@@ -22,26 +24,6 @@ _CHUNK_SECONDS = 0.25
 _MOST_SKIPS_IN_A_ROW = 20
 
 T = TypeVar("T")
-
-
-@dataclasses.dataclass
-class History:
-    """The record of a run.
-
-    Attributes:
-        loss: The loss at each step.
-        stage: The stage of K at each step.
-        skipped: Whether each step's update was dropped for not being finite.
-        held_out: The held-out score after each number of steps at which it was taken.
-    """
-
-    loss: list[float] = dataclasses.field(default_factory=list)
-    stage: list[int] = dataclasses.field(default_factory=list)
-    skipped: list[bool] = dataclasses.field(default_factory=list)
-    held_out: dict[int, float] = dataclasses.field(default_factory=dict)
-
-    def __repr__(self) -> str:
-        return f"History({len(self.loss)} steps, {len(self.held_out)} held-out scores)"
 
 
 class TrainResult(NamedTuple):
@@ -88,27 +70,53 @@ def _run_chunk(
 
 @jax.jit
 def _evaluate(key: Array, state: TrainState, batch: Any) -> Array:
-    return state.objective.evaluate(key, state, batch)
+    return state.objective.value(state.params, key, state, batch, False)[0]
 
 
-class _BestSoFar:
-    """Scores states on held-out data and remembers the best."""
+class _Run:
+    """The host's side of a run: it sizes chunks, keeps the record, and notices divergence."""
 
-    def __init__(self, key: Array, held_out: Any, history: History) -> None:
-        self.key, self.history = key, history
-        self.held_out = held_out if callable(held_out) else as_arrays(held_out)
-        self.state: TrainState | None = None
-        self.score, self.checks_since = np.inf, 0
+    def __init__(
+        self, key: Array, state: TrainState, data: Any, batch_size: int, held_out: Any
+    ) -> None:
+        self.key, self.source, self.batch_size = key, as_source(data), batch_size
+        self.held_out = held_out if held_out is None or callable(held_out) else as_arrays(held_out)
+        self.progress, self.history, self.chunk = Progress(state, state), History(), 1
 
-    def check(self, state: TrainState) -> None:
-        is_function = callable(self.held_out)
-        score = float(
-            self.held_out(state) if is_function else _evaluate(self.key, state, self.held_out)
+    @property
+    def result(self) -> TrainResult:
+        return TrainResult(self.progress.result, self.history)
+
+    def advance(self, most: int) -> int:
+        """Takes at most `most` steps, and returns how many."""
+        count, started = min(self.chunk, most), time.perf_counter()
+        state, infos = _run_chunk(
+            self.key, self.progress.state, self.source, count, self.batch_size
         )
-        self.history.held_out[int(state.step)] = score
-        self.checks_since += 1
-        if score < self.score:
-            self.state, self.score, self.checks_since = state, score, 0
+        for name, values in infos._asdict().items():
+            getattr(self.history, name).extend(np.asarray(values)[:count].tolist())
+        self.progress = self.progress._replace(state=state)
+        affordable = count * _CHUNK_SECONDS / (time.perf_counter() - started)
+        self.chunk = int(np.clip(affordable, 1, _LONGEST_CHUNK))
+        return count
+
+    def check_finite(self, steps: int) -> None:
+        recent = self.history.skipped[-_MOST_SKIPS_IN_A_ROW:]
+        if all(recent) and len(recent) == min(steps, _MOST_SKIPS_IN_A_ROW):
+            raise TrainingDiverged(
+                f"The last {len(recent)} updates, up to step {self.progress.state.step}, were not "
+                "finite. Check the data and the loss for NaN, or lower the learning rate. This "
+                "error's .state (or .model, from a fit) holds the last good one.",
+                self.result,
+            )
+
+    def score(self) -> None:
+        if self.held_out is None:
+            return
+        state, is_function = self.progress.state, callable(self.held_out)
+        score = self.held_out(state) if is_function else _evaluate(self.key, state, self.held_out)
+        self.history.held_out[int(state.step)] = float(score)
+        self.progress = self.progress.scored(float(score))
 
 
 def train(
@@ -122,6 +130,7 @@ def train(
     patience: int | None = None,
     callbacks: Sequence[Callback] = (),
     check_every: int = 100,
+    checkpoint: CheckpointLike = None,
     progress: bool = True,
 ) -> TrainResult:
     """Takes `steps` more steps. The result does not depend on how a run is split into calls.
@@ -137,59 +146,58 @@ def train(
         patience: Stop after this many checks without a better held-out score.
         callbacks: Functions `callback(state, history)`, called at each check. True stops the run.
         check_every: The number of steps between checks. The last step is checked too.
+        checkpoint: A path or a `Checkpoint` that the run is saved to at checks. If the file is
+            there, the same call resumes from it and ends as an unbroken run would.
         progress: Whether to show a progress bar.
 
     Raises:
         TrainingDiverged: If 20 updates in a row, or all of them, were not finite.
         TrainingInterrupted: On Ctrl-C.
     """
-    batch_size = as_count(batch_size, "batch_size")
-    check_every = as_count(check_every, "check_every")
-    source, history = as_source(data), History()
-    best = None if held_out is None else _BestSoFar(key, held_out, history)
-    done = int(state.step)
-    end, length = done + as_count(steps, "steps", least=0), 1
-
-    def result() -> TrainResult:
-        return TrainResult(best.state if best and best.state else state, history)
-
+    run = _Run(key, state, data, as_count(batch_size, "batch_size"), held_out)
+    check_every, first = as_count(check_every, "check_every"), int(state.step)
+    end = first + as_count(steps, "steps", least=0)
+    settings = {"batch_size": batch_size, "check_every": check_every, "first step": first}
+    file = labelled(checkpoint)
+    saver = file and Checkpointer(file, key, run.source, settings)
+    checked = None
     try:
-        with tqdm(total=steps, disable=not (progress and steps), unit="step") as bar:
-            if best and steps:
-                best.check(state)
-            while done < end:
-                count = min(length, end - done, check_every - done % check_every)
-                started = time.perf_counter()
-                advanced, infos = _run_chunk(key, state, source, count, batch_size)
-                for name, values in infos._asdict().items():
-                    getattr(history, name).extend(np.asarray(values)[:count].tolist())
-                state, done = advanced, done + count
-                affordable = count * _CHUNK_SECONDS / (time.perf_counter() - started)
-                length = int(np.clip(affordable, 1, _LONGEST_CHUNK))
-                bar.set_postfix(loss=history.loss[-1], refresh=False)
+        if steps:
+            run.score()
+        if saver:
+            run.progress, run.history = saver.resume(run.progress, run.history)
+        done = int(run.progress.state.step)
+        if done > end:
+            raise ValueError(
+                f"checkpoint is at step {done:,}, past the {end:,} asked for. Raise steps."
+            )
+        shown = progress and steps > 0
+        with tqdm(total=steps, initial=done - first, disable=not shown, unit="step") as bar:
+            while done < end and run.progress.checks_since < (patience or math.inf):
+                count = run.advance(min(end - done, check_every - done % check_every))
+                done += count
+                bar.set_postfix(loss=run.history.loss[-1], refresh=False)
                 bar.update(count)
-
-                recent = history.skipped[-_MOST_SKIPS_IN_A_ROW:]
-                if all(recent) and len(recent) == min(steps, _MOST_SKIPS_IN_A_ROW):
-                    raise TrainingDiverged(
-                        f"The last {len(recent)} updates, up to step {done}, were not finite. "
-                        "Check the data and the loss for NaN, or lower the learning rate. This "
-                        "error's .state (or .model, from a fit) holds the last good one.",
-                        result(),
-                    )
-                if done % check_every == 0 or done == end:
-                    if best:
-                        best.check(state)
-                    stops = [callback(state, history) for callback in callbacks]
-                    if any(stops) or (best and patience and best.checks_since >= patience):
-                        break
+                run.check_finite(steps)
+                if done % check_every and done < end:
+                    continue
+                run.score()
+                checked = run.progress
+                if saver and saver.is_due:
+                    saver.save(checked, run.history)
+                stops = [callback(checked.state, run.history) for callback in callbacks]
+                if any(stops):
+                    break
     except KeyboardInterrupt:
         raise TrainingInterrupted(
-            f"Stopped at step {done}. This error's .state (or .model, from a fit) holds the work "
-            "so far; in a notebook, use sys.last_value.",
-            result(),
+            f"Stopped at step {run.progress.state.step}. This error's .state (or .model, from a "
+            "fit) holds the work so far; in a notebook, use sys.last_value.",
+            run.result,
         ) from None
-    return result()
+    finally:
+        if saver and checked:
+            saver.save(checked, run.history)
+    return run.result
 
 
 def train_then(finish: Callable[[TrainResult], T], *args: Any, **options: Any) -> T:

@@ -72,7 +72,7 @@ class Matching(Objective):
     k: int | tuple[int, ...] | Progressive | None = dataclasses.field(metadata=STATIC)
     samples: int | None = dataclasses.field(metadata=STATIC)
 
-    def value(
+    def _value(
         self, key: Array, state: TrainState, batch: Array, k: Any, params: Any, train: bool
     ) -> tuple[Array, Any]:
         """Returns the loss at `params`, the generator's and the slicer's, and the new buffers."""
@@ -100,7 +100,7 @@ class Matching(Objective):
     def _descend(
         self, k: Any, key: Array, state: TrainState, batch: Array
     ) -> tuple[TrainState, Array]:
-        value = functools.partial(self.value, key, state, batch, k, train=True)
+        value = functools.partial(self._value, key, state, batch, k, train=True)
         params = state.generator.params, state.critic and state.critic.params
         (loss, buffers), gradients = jax.value_and_grad(value, has_aux=True)(params)
         generator = state.generator.descend(gradients[0], buffers, loss)
@@ -124,10 +124,13 @@ class Matching(Objective):
         accepted = lax.switch(which, [*tests, lambda *_: jnp.array(False)], test_key, state, batch)
         return dataclasses.replace(state, stage=state.stage + accepted), loss
 
-    def evaluate(self, key: Array, state: TrainState, batch: Array) -> Array:
+    def value(
+        self, params: Any, key: Array, state: TrainState, batch: Array, train: bool
+    ) -> tuple[Array, Any]:
         k = self.k.stages[-1] if isinstance(self.k, Progressive) else self.k
-        params = state.params, state.critic and state.critic.params
-        return self.value(key, state, batch, k, params, train=False)[0]
+        # Inside another objective, the state's critic is not this one's slicer.
+        critic = state.critic if isinstance(state.objective, Matching) else None
+        return self._value(key, state, batch, k, (params, critic and critic.params), train)
 
 
 def _ranks_look_uniform(k: int, level: float, key: Array, state: TrainState, batch: Array) -> Array:

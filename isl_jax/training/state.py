@@ -105,12 +105,17 @@ class Objective(abc.ABC):
     """A way to train: all that differs between one kind of training and another. A pytree."""
 
     @abc.abstractmethod
+    def value(
+        self, params: Any, key: Array, state: "TrainState", batch: Any, train: bool
+    ) -> tuple[Array, Any]:
+        """Returns the generator's loss at `params`, and its new buffers."""
+
     def update(self, key: Array, state: "TrainState", batch: Any) -> tuple["TrainState", Array]:
         """Returns the state after one update on `batch`, and the loss before it."""
-
-    @abc.abstractmethod
-    def evaluate(self, key: Array, state: "TrainState", batch: Any) -> Array:
-        """Returns a score of the generator in evaluation mode. Lower is better."""
+        value_and_grad = jax.value_and_grad(self.value, has_aux=True)
+        (loss, buffers), gradients = value_and_grad(state.generator.params, key, state, batch, True)
+        generator = state.generator.descend(gradients, buffers, loss)
+        return dataclasses.replace(state, generator=generator), loss
 
 
 @register_dataclass

@@ -40,7 +40,7 @@ def _start_slicer(slicer: Slicer, key: Array, dim: int) -> Any:
     return slicer.init(key, dim)
 
 
-def _example_inputs(key: Array, noise: Noise, context: Any) -> list[Any]:
+def example_inputs(key: Array, noise: Noise, context: Any) -> list[Any]:
     """Inputs to initialise a generator with."""
     rows = 2 if context is None else len(jax.tree.leaves(context)[0])
     example = jax.eval_shape(lambda: noise(key, rows))
@@ -99,7 +99,7 @@ def init(
     """
     generator_key, slicer_key = jax.random.split(key)
     noise = as_noise(noise)
-    inputs = _example_inputs(key, noise, context)
+    inputs = example_inputs(key, noise, context)
     network = as_network(generator_key, generator, params, *inputs)
     learner = Learner.start(optimizer, *network, as_count(averaging, "averaging"))
     rows = jax.tree.leaves(jax.eval_shape(lambda: learner.evaluate(key, *inputs)))[0]

@@ -1,0 +1,1 @@
+"""Files: one archive format for models and checkpoints, with no pickle."""
