@@ -17,11 +17,12 @@ import pooch
 FOLDER_VARIABLE = "ISL_JAX_DATA"
 _RAW = "https://raw.githubusercontent.com"
 _ETT = f"{_RAW}/zhouhaoyi/ETDataset/main/ETT-small"
+_MNIST = f"{_RAW}/fgnt/mnist/master"
 _RDATASETS = f"{_RAW}/vincentarelbundock/Rdatasets/master/csv"
 
 
 class Source(NamedTuple):
-    """A file's public address and the SHA-256 of its uncompressed content.
+    """A file's public address and its SHA-256. A local copy may be gzipped.
 
     A derived file is converted from what the address holds, so it cannot be downloaded as it is.
     """
@@ -63,6 +64,22 @@ SOURCES = {
     "rain_sw_england.csv": Source(
         f"{_RDATASETS}/texmex/rain.csv",
         "6e2b47969785bc6f285aac6b5130fd9519f226c1e333b6e38cfddd2326a2af2f",
+    ),
+    "train-images-idx3-ubyte.gz": Source(
+        f"{_MNIST}/train-images-idx3-ubyte.gz",
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+    ),
+    "train-labels-idx1-ubyte.gz": Source(
+        f"{_MNIST}/train-labels-idx1-ubyte.gz",
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+    ),
+    "t10k-images-idx3-ubyte.gz": Source(
+        f"{_MNIST}/t10k-images-idx3-ubyte.gz",
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+    ),
+    "t10k-labels-idx1-ubyte.gz": Source(
+        f"{_MNIST}/t10k-labels-idx1-ubyte.gz",
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
     ),
     "danish_fire.csv": Source(
         "https://dutangc.github.io/CASdatasets/",
@@ -116,6 +133,15 @@ def _content(name: str) -> bytes:
 def read_csv(name: str, **options: Any) -> pd.DataFrame:
     """Reads one of `SOURCES`."""
     return pd.read_csv(io.BytesIO(_content(name)), float_precision="round_trip", **options)
+
+
+def mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
+    """The images and labels of "train" or "t10k"."""
+    images, labels = (
+        np.frombuffer(gzip.decompress(_content(f"{part}-{name}-ubyte.gz")), np.uint8, offset=offset)
+        for name, offset in (("images-idx3", 16), ("labels-idx1", 8))
+    )
+    return images.reshape(-1, 28, 28), labels
 
 
 def _positive(column: pd.Series) -> pd.DataFrame:

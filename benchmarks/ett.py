@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import isl_jax as isl
 from benchmarks import datasets
 from benchmarks.harness import Benchmark, Scores, keys, timed
+from benchmarks.joint_methods import PAPER_LOSS
 
 SETS, HORIZONS = ("ETTh1", "ETTh2", "ETTm1", "ETTm2"), (96, 192, 336, 720)
 # MSE from the README of github.com/VEWOXIC/FITS, rerun there without dropping the last test batch.
@@ -202,7 +203,7 @@ def main() -> None:
         }
         for count in bench.cases([7, 10, 20]):
             methods[f"ISL-S{count}"] = paper(
-                loss=isl.sliced_surrogate_loss, projections=isl.Sphere(count), **short
+                loss=PAPER_LOSS, projections=isl.Sphere(count), **short
             )
         for source, table in () if bench.quick else QUOTED.items():
             methods[source] = lambda name, horizon, _, table=table: {

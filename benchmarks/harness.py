@@ -76,7 +76,14 @@ def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
 class Benchmark:
     """One script's run. Use it as a context manager; the results are written as they come."""
 
-    def __init__(self, name: str, description: str | None, *, seeds: int = 5) -> None:
+    def __init__(
+        self,
+        name: str,
+        description: str | None,
+        *,
+        seeds: int = 5,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument(
             "--quick", action="store_true", help="tiny sizes, to check that it runs"
@@ -86,9 +93,11 @@ class Benchmark:
         )
         parser.add_argument("--peer-seeds", type=int, default=1, help="seeds for the other rows")
         parser.add_argument("--only", default="", help="rerun the rows that match this pattern")
-        options = parser.parse_args()
-        self.name, self.quick, self._only = name, options.quick, options.only
-        self.seeds, self.peer_seeds = (1, 1) if self.quick else (options.seeds, options.peer_seeds)
+        for flag, settings in (options or {}).items():
+            parser.add_argument(flag, **settings)
+        self.options = given = parser.parse_args()
+        self.name, self.quick, self._only = name, given.quick, given.only
+        self.seeds, self.peer_seeds = (1, 1) if self.quick else (given.seeds, given.peer_seeds)
         self.folder = ROOT / "benchmarks" / "results" / ("quick" if self.quick else "")
         self.folder.mkdir(parents=True, exist_ok=True)
         self._path = self.folder / f"{name}.json"

@@ -11,6 +11,7 @@ import numpy as np
 
 import isl_jax as isl
 from benchmarks import peers
+from benchmarks.gan_methods import from_scratch
 from benchmarks.harness import Benchmark, Scores, keys, timed
 from benchmarks.tail_methods import other_noises, pareto_isl
 from isl_jax.stats.targets import ScalarTarget, Target
@@ -81,7 +82,7 @@ def main() -> None:
         steps = bench.setting("steps (None is the default)", None, 10)
         flow = peers.flow("asinh", steps=bench.setting("flow steps", 6000, 10))
         main_methods = {"default fit": peers.ours(steps=steps), "Pareto-ISL": pareto_isl(steps)}
-        others = other_noises(1, steps) | {"flowjax, asinh": flow}
+        others = other_noises(1, steps) | {"flowjax, asinh": flow} | from_scratch(bench)
         figure, axes = plt.subplots(2, 4, figsize=(14, 6), layout="constrained", sharey="row")
         panels = dict(
             zip(

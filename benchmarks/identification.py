@@ -69,7 +69,11 @@ LOSSES = {
     "default: both": {},
     "conditional ISL": {"loss": isl.conditional_isl_loss},
     "fair CRPS": {"loss": isl.crps_loss},
-    "the paper's pooled loss": {"loss": isl.surrogate_loss, "k": 10, "held_out": 0},
+    "the paper's pooled loss": {
+        "loss": functools.partial(isl.surrogate_loss, width=0.4),
+        "k": 10,
+        "held_out": 0,
+    },
     "zero steps": {"steps": 0},
 }
 

@@ -1,6 +1,6 @@
 """The methods that the multivariate benchmarks compare."""
 
-import jax
+import functools
 
 import isl_jax as isl
 from benchmarks import peers
@@ -8,6 +8,8 @@ from benchmarks.harness import Benchmark
 from isl_jax.models.recipes import scheduled_adam
 
 DEFAULT = "default fit"
+# The paper gives no RBF width. At 0.1 the generator collapses to a point.
+PAPER_LOSS = functools.partial(isl.sliced_surrogate_loss, width=0.4)
 
 
 def library_methods(bench: Benchmark, dim: int) -> dict[str, peers.Fitter]:
@@ -22,9 +24,9 @@ def library_methods(bench: Benchmark, dim: int) -> dict[str, peers.Fitter]:
             components=1, loss=peers.sliced_wasserstein_loss, steps=fixed
         ),
         "the paper's setting": peers.ours(
-            generator=isl.MLP(dim, (32, 32, 32), jax.numpy.tanh),
+            generator=isl.MLP(dim, (32, 32, 32), residual=True),
             noise=dim,
-            loss=isl.sliced_surrogate_loss,
+            loss=PAPER_LOSS,
             k=10,
             projections=isl.Sphere(10),
             optimizer=scheduled_adam(5e-3, fixed),

@@ -1,12 +1,15 @@
-"""Figure 3 with Table 3, and the ring and the grid: two-dimensional targets, no discriminator."""
+"""Figure 3 with Table 3, and the ring and the grid: two-dimensional targets."""
 
 import functools
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 
 import isl_jax as isl
 from benchmarks import peers
+from benchmarks.gan_methods import adversarial, budgets, from_scratch
 from benchmarks.harness import Benchmark, Scores, keys, timed
 from benchmarks.joint_methods import DEFAULT, library_methods
 from isl_jax.stats.targets import ModesTarget, Target
@@ -37,6 +40,23 @@ def measure(target: Target, fit: peers.Fitter, n: int, seed: int) -> Scores:
     return scores | {"novelty": isl.novelty(samples, train, test), "seconds": seconds}
 
 
+def panels(targets: Sequence[Target], methods: dict[str, peers.Fitter], n: int) -> Figure:
+    """The first seed's samples of each method on each target."""
+    size = 2.4 * len(methods), 2.5 * len(targets)
+    figure, axes = plt.subplots(
+        len(targets), len(methods), figsize=size, layout="constrained", squeeze=False
+    )
+    for row, target in zip(axes, targets, strict=True):
+        for ax, (name, fit) in zip(row, methods.items(), strict=True):
+            samples, _, test, _ = fitted(target, fit, n, 0)
+            isl.plot.scatter(samples, test, ax=ax)
+            limits = test.mean(axis=0) + 1.3 * np.ptp(test, axis=0) * [[-0.5], [0.5]]
+            ax.set(xticks=[], yticks=[], xlim=limits[:, 0], ylim=limits[:, 1])
+            ax.set_title(name, fontsize=10)
+            ax.get_legend().set_visible(ax is axes[0, 0])
+    return figure
+
+
 def main() -> None:
     with Benchmark("planar", __doc__) as bench:
         n = bench.setting("points", 20_000, 500)
@@ -47,26 +67,17 @@ def main() -> None:
             "Gaussian mixture": peers.gaussian_mixture("standardised"),
             "Gaussian copula": peers.gaussian_copula,
         }
-        for table, targets in bench.cases([("modes", MODES), ("shapes", SHAPES)]):
+        games = from_scratch(bench) | {"ISL + GAN": adversarial("gan", *budgets(bench))}
+        for table, targets in bench.cases([("shapes", SHAPES), ("modes", MODES)]):
             for target in bench.cases(targets):
-                for name, fit in methods.items():
+                for name, fit in (methods | games if table == "shapes" else methods).items():
                     run = functools.partial(measure, target, fit, n)
                     bench.run(
                         table, {"target": target.name, "method": name}, run, peer=name != DEFAULT
                     )
-            if not bench.wants(f"figure {table}"):
-                continue
-            shown = [name for name in methods if name not in ("zero steps", "Gaussian copula")]
-            figure, axes = plt.subplots(3, len(shown), figsize=(17, 7.5), layout="constrained")
-            for row, target in zip(axes, bench.cases(targets), strict=False):
-                for ax, name in zip(row, shown, strict=True):
-                    samples, _, test, _ = fitted(target, methods[name], n, 0)
-                    isl.plot.scatter(samples, test, ax=ax)
-                    limits = test.mean(axis=0) + 1.3 * np.ptp(test, axis=0) * [[-0.5], [0.5]]
-                    ax.set(xticks=[], yticks=[], xlim=limits[:, 0], ylim=limits[:, 1])
-                    ax.set_title(name, fontsize=10)
-                    ax.get_legend().set_visible(ax is axes[0, 0])
-            bench.save_figure(figure, table)
+        if bench.wants("figure3"):
+            shown = {name: methods[name] for name in (DEFAULT, "the paper's setting", *games)}
+            bench.save_figure(panels(bench.cases(SHAPES), shown, n), "figure3")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 import isl_jax as isl
 from benchmarks import datasets, peers
 from benchmarks.harness import Benchmark, Scores, keys, timed
-from benchmarks.tail_methods import other_noises, pareto_isl
+from benchmarks.tail_methods import other_noises, pareto_gan, pareto_isl
 
 SETS = ["Danish fire total", "keystrokes subset", "Wikipedia subset", "loss and ALAE", "rain"]
 
@@ -51,7 +51,10 @@ def main() -> None:
             }
             # With one column the default takes no step, so there is no zero-step row to add.
             methods |= {"default fit, zero steps": peers.ours(steps=0)} if dim > 1 else {}
-            methods |= {"Pareto-ISL": pareto_isl(steps)} | other_noises(dim, steps)
+            methods |= {
+                "Pareto-ISL": pareto_isl(steps),
+                "Pareto GAN": pareto_gan(steps),
+            } | other_noises(dim, steps)
             for preprocessing in bench.cases(["asinh", "normal scores"]):
                 methods[f"flowjax, {preprocessing}"] = peers.flow(preprocessing, steps=flow_steps)
             for method, fit in methods.items():

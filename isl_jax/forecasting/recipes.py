@@ -1,5 +1,6 @@
 """The network, loss and schedule of each design."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -21,6 +22,8 @@ from isl_jax.training.matching import PAPER_K, Loss
 from isl_jax.training.steps import column_and_random_slices
 
 DESIGNS = ("direct", "recurrent", "paper")
+# The paper gives no RBF width. A narrow one drops mass between ranks, and training collapses.
+_PAPER_LOSS = functools.partial(marginal_surrogate_loss, width=0.4)
 
 
 class Recipe(NamedTuple):
@@ -66,7 +69,7 @@ def recipe(
         paper = RecurrentNetwork(
             encoder or Cell(5, gated=False), generator or PaperGenerator(channels)
         )
-        return Recipe(paper, channels, marginal_surrogate_loss, None, PAPER_K, 32, 1500, 1e-2)
+        return Recipe(paper, channels, _PAPER_LOSS, None, PAPER_K, 32, 1500, 1e-2)
     larger = RecurrentNetwork(encoder or Cell(32), generator or ConditionalMLP(channels, (32,)))
     return Recipe(
         larger, channels + 2, crps_isl_loss, column_and_random_slices(channels), 8, 16, 2000, 5e-3

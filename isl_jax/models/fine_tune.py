@@ -31,10 +31,10 @@ from isl_jax.training.state import Objective
 from isl_jax.training.steps import column_and_random_slices
 
 _MMD_FEATURES = 8
-_CRITIC_UPDATES = 6000
+_CRITIC_UPDATES = 5000
 _IMAGE_LOSS = functools.partial(sliced_isl_loss, k=8, bins=32, widths=(2,))
 # A shared object, so that another run compiles nothing.
-_IMAGE_OPTIMIZER = optax.adam(5e-4, b1=0.5, b2=0.99)
+_IMAGE_OPTIMIZER = optax.adam(1e-3, b1=0.5, b2=0.99)
 
 
 def _isl_term(dim: int, is_conditional: bool, has_pixels: bool) -> Objective:
@@ -80,11 +80,11 @@ def fine_tune(
         critic, critic_params, critic_steps: As in `with_critic`. The critic sees encoded rows. The
             default is `Critic`, or `DCGANDiscriminator` for images.
         optimizer, critic_optimizer: Any Optax optimisers. The default is Adam.
-        steps: The generator's steps, warm-up included. The default makes 6,000 critic steps.
+        steps: The generator's steps, warm-up included. The default makes 5,000 critic steps.
         batch_size: The rows in each step of either network.
         warm_up: The first steps, in which only the critic learns. The default is a twentieth.
         isl_weight: The weight of an ISL term that keeps modes from being lost; 0 turns it off. The
-            default is 1, or 0 for images.
+            default is 0.1, or 0 for images.
         held_out: The share of rows to choose the best state on: by default 1/8, or 0 for images.
         callbacks, checkpoint: As in `train`.
         progress: Whether to show a progress bar.
@@ -122,15 +122,15 @@ def fine_tune(
         critic,
         objective=objective,
         optimizer=optimizer
-        or (_IMAGE_OPTIMIZER if has_pixels else scheduled_adam(1e-4, max(0, steps - warm_up), 0.5)),
+        or (_IMAGE_OPTIMIZER if has_pixels else scheduled_adam(1e-3, max(0, steps - warm_up), 0.5)),
         critic_optimizer=critic_optimizer
-        or (_IMAGE_OPTIMIZER if has_pixels else scheduled_adam(2e-3, steps * ratio, 0.5)),
+        or (_IMAGE_OPTIMIZER if has_pixels else scheduled_adam(3e-3, steps * ratio, 0.5)),
         critic_params=critic_params,
         context=None if features is None else features[:2],
         critic_steps=ratio,
         warm_up=warm_up,
         isl=_isl_term(math.prod(rows.shape[1:]), features is not None, has_pixels),
-        isl_weight=float(not has_pixels) if isl_weight is None else isl_weight,
+        isl_weight=0.1 * (not has_pixels) if isl_weight is None else isl_weight,
         averaging=int(np.clip(steps // 30, 1, 50 if has_pixels else 200)),
     )
     # A table smaller than a batch is repeated, so that every critic step has its rows.

@@ -1,7 +1,7 @@
 """The DCGAN generator and discriminator (Radford, Metz and Chintala, 2016), for any image size.
 
 Their 4 × 4 convolutions of stride 2 are written as matrix products on 2 × 2 blocks of pixels. The
-function is the same, and XLA's CPU back end runs it far faster inside a loop.
+function is the same, and it avoids XLA's CPU convolutions, which slow down inside a loop.
 """
 
 import math
@@ -13,7 +13,8 @@ from jax import Array
 from isl_jax.storage.codec import storable
 
 _SMALLEST_SIDE = 4
-_INITIAL = nn.initializers.normal(0.02)
+# Each network has one dense layer more than the original, which learns whole shapes cheaply.
+_DENSE_UNITS = 256
 
 
 def _halvings(height: int, width: int) -> int:
@@ -24,7 +25,7 @@ def _mix_neighbours(images: Array, features: int, use_bias: bool) -> Array:
     """A 2 × 2 convolution with no padding."""
     sides = slice(None, -1), slice(1, None)
     patches = jnp.concatenate([images[:, rows, columns] for rows in sides for columns in sides], -1)
-    return nn.Dense(features, use_bias, kernel_init=_INITIAL)(patches)
+    return nn.Dense(features, use_bias)(patches)
 
 
 def _downsample(images: Array, features: int) -> Array:
@@ -39,7 +40,7 @@ def _upsample(images: Array, features: int) -> Array:
     padded = jnp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
     blocks = _mix_neighbours(padded, 4 * features, use_bias=False)
     n, rows, columns, _ = blocks.shape
-    pixels = blocks.reshape(n, rows, columns, 2, -1).swapaxes(2, 3)
+    pixels = blocks.reshape(n, rows, columns, 2, 2 * features).swapaxes(2, 3)
     return pixels.reshape(n, 2 * rows, 2 * columns, features)[:, 1:-1, 1:-1]
 
 
@@ -53,7 +54,7 @@ class DCGANGenerator(nn.Module):
     """
 
     shape: tuple[int, ...]
-    width: int = 32
+    width: int = 16
 
     @nn.compact
     def __call__(self, noise: Array, train: bool) -> Array:
@@ -61,13 +62,14 @@ class DCGANGenerator(nn.Module):
         halvings = _halvings(height, width)
         sizes = [self.width * 2**level for level in reversed(range(halvings))]
         first = math.ceil(height / 2**halvings), math.ceil(width / 2**halvings), sizes[0]
-        layer = nn.Dense(math.prod(first), kernel_init=_INITIAL)(noise).reshape(-1, *first)
+        layer = nn.relu(nn.Dense(_DENSE_UNITS)(noise))
+        layer = nn.Dense(math.prod(first))(layer).reshape(noise.shape[0], *first)
         for size in [*sizes[1:], channels]:
             layer = nn.BatchNorm(use_running_average=not train, momentum=0.9)(layer)
             layer = _upsample(nn.relu(layer), size)
         layer = layer[:, :height, :width] + self.param("bias", nn.initializers.zeros, (channels,))
         # Slightly past the range, so that black and white can be reached.
-        return 1.02 * jnp.tanh(layer).reshape(-1, *self.shape)
+        return 1.02 * jnp.tanh(layer).reshape(noise.shape[0], *self.shape)
 
 
 class DCGANDiscriminator(nn.Module):
@@ -79,11 +81,12 @@ class DCGANDiscriminator(nn.Module):
     """
 
     features: int = 1
-    width: int = 32
+    width: int = 16
 
     @nn.compact
     def __call__(self, images: Array) -> Array:
         layer = images.reshape(*images.shape[:3], -1)
         for level in range(_halvings(*images.shape[1:3])):
             layer = nn.leaky_relu(_downsample(layer, self.width * 2**level), 0.2)
-        return nn.Dense(self.features, kernel_init=_INITIAL)(layer.reshape(len(images), -1))
+        layer = nn.leaky_relu(nn.Dense(_DENSE_UNITS)(layer.reshape(len(images), -1)), 0.2)
+        return nn.Dense(self.features)(layer)

@@ -74,7 +74,7 @@ class ConditionalMLP(nn.Module):
 
     @nn.compact
     def __call__(self, noise: Array, context: Array) -> Array:
-        context = context.reshape(len(context), -1)
+        context = context.reshape(context.shape[0], -1)
         offset = self.variable("linear", "offset", jnp.zeros, self.features).value
         slopes = self.variable("linear", "slopes", jnp.zeros, (context.shape[1], len(offset))).value
         mixing = self.variable("linear", "mixing", jnp.eye, self.features).value
