@@ -46,6 +46,7 @@ class Channel(NamedTuple):
         centre, scale: The standardisation after that. A scale of 0 marks a constant.
         decimals: The decimals that values are rounded to, or None.
         source: The first channel that was equal to this one throughout.
+        declared: The user's lower and upper bound, or None. A history may not cross them.
     """
 
     knee: float
@@ -55,6 +56,7 @@ class Channel(NamedTuple):
     upper: End
     decimals: int | None
     source: int
+    declared: tuple[float | None, float | None]
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         warped = _warp(values, self.knee)
@@ -104,7 +106,7 @@ def _fit_channel(values: np.ndarray, bounds: Any, rounding: bool, source: int) -
     law = fit_marginal(seen, bounds=bounds, tail_index=(0, 0), rounding=rounding)
     distinct, counts = np.unique(seen, return_counts=True)
     if len(distinct) == 1:
-        return Channel(0.0, seen[0], 0.0, End(-np.inf, 0), End(np.inf, 0), None, source)
+        return Channel(0.0, seen[0], 0.0, End(-np.inf, 0), End(np.inf, 0), None, source, bounds)
     knee = _knee(values)
     margin = float(np.diff(_warp(seen, knee)).std()) / 2
     ends = []
@@ -112,7 +114,7 @@ def _fit_channel(values: np.ndarray, bounds: Any, rounding: bool, source: int) -
         is_cap = limit == distinct[outer] or counts[outer] > 3 * counts[inner] or len(distinct) == 2
         is_atom = is_cap and counts[outer] >= max(3, _ATOM_SHARE * len(seen))
         ends.append(End(float(distinct[outer]), margin) if is_atom else End(limit, 0.0))
-    unscaled = Channel(knee, 0.0, 1.0, ends[0], ends[1], law.decimals, source)
+    unscaled = Channel(knee, 0.0, 1.0, ends[0], ends[1], law.decimals, source, bounds)
     encoded = unscaled.encode(seen)
     return unscaled._replace(centre=float(encoded.mean()), scale=float(encoded.std()))
 

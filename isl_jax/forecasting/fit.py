@@ -149,7 +149,7 @@ def fit_forecaster(
         held_out: The steps at the end, or their share, on which the best state is
             chosen. The default is 15%, or none of a short series.
         refit: Whether the ridge forecast learns from those steps too if training never beats it.
-        bounds, rounding: As in `fit`. A bound does not hold for a history that crosses it.
+        bounds, rounding: As in `fit`. A history that crosses an inferred bound lifts it.
         callbacks, checkpoint: As in `train`.
         progress: Whether to show a progress bar.
 
@@ -202,7 +202,9 @@ def fit_forecaster(
             return Recurrent(lookback, horizon), origins
         sizes = {"lookback": lookback, "horizon": horizon, "period": period, "position": position}
         is_log = [channel.knee > 0 for channel in channels]
-        return Direct.fit(rng, encoded, origins, checks, is_log=is_log, **sizes), origins
+        return Direct.fit(
+            rng, encoded, origins, checks[checks >= end], is_log=is_log, **sizes
+        ), origins
 
     defaults = recipe(
         design, encoder, generator, channels=len(channels), horizon=horizon, period=period

@@ -18,6 +18,7 @@ from isl_jax.forecasting.design import MAX_SPAN, Design, Timeline, Windows, cut
 from isl_jax.losses.inputs import as_count
 from isl_jax.models.model import check_key
 from isl_jax.models.saving import probe_noise, save, wave
+from isl_jax.models.space import check_bounds
 from isl_jax.models.tables import in_order_of
 from isl_jax.stats.forecast_metrics import as_levels, ordered_quantiles
 from isl_jax.storage.archive import PathLike
@@ -111,6 +112,8 @@ class Forecaster:
             )
         rows = np.reshape(history, (-1, count)) if is_batch else history
         series = read_series(rows, argument, self.clock, is_new=False)
+        for name, channel, column in zip(self.columns, self.channels, series.values.T, strict=True):
+            check_bounds(column, name, *channel.declared)
         values = series.values.reshape(shape[0] if is_batch else 1, -1, count)
         needed = self.lookback if series.position is not None else max(self.lookback, self.period)
         if values.shape[1] < needed:

@@ -49,38 +49,24 @@ def _described(values: np.ndarray, origins: np.ndarray, lookback: int, horizon: 
     return np.hstack([rows[:, :lookback] - mean, mean, rows[:, lookback:] - mean], dtype=np.float32)
 
 
-class _Products(NamedTuple):
-    """Weighted sums over windows, of a description times itself and its targets.
+def _fold_products(
+    values: np.ndarray, folds: list[np.ndarray], lookback: int, horizon: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the cross products of each fold's training windows then of all, and of each fold's.
 
-    Attributes:
-        others: For each fold, over the windows whose targets do not overlap its own; then over all.
-        own: For each fold, over its windows.
-        squares: Over all windows, of the targets' mean square.
+    Training windows whose targets overlap a fold's are left out of it.
     """
-
-    others: np.ndarray
-    own: np.ndarray
-    squares: float
-
-
-def _products(
-    values: np.ndarray, folds: list[np.ndarray], lookback: int, horizon: int, by_calm: bool
-) -> _Products:
-    usual = sliding_window_view(values, lookback)[:: 1 + lookback // 8].std(axis=1).mean()
-    parts, squares = np.empty((len(folds), 3, lookback + 1, lookback + 1 + horizon)), 0.0
+    parts = np.empty((len(folds), 3, lookback + 1, lookback + 1 + horizon))
     for index, origins in enumerate(folds):
-        edge = min(int(np.searchsorted(origins, origins[0] + horizon - 1)), len(origins) // 2)
+        edge = min(np.searchsorted(origins, origins[0] + horizon - 1), len(origins) // 2)
         for place, part in enumerate(np.split(origins, [edge, len(origins) - edge])):
             rows = _described(values, part, lookback, horizon)
-            if by_calm:
-                rows /= rows[:, :lookback].std(axis=1, keepdims=True) + np.float32(usual / 4 or 1)
             parts[index, place] = rows[:, : lookback + 1].T @ rows
-            squares += np.sum(np.mean(rows[:, lookback + 1 + _scored_steps(horizon)] ** 2, axis=1))
     own = parts.sum(axis=1)
     others = own.sum(axis=0) - np.concatenate([own, np.zeros_like(own[:1])])
     others[1:-1] -= parts[:-1, 2]
     others[:-2] -= parts[1:, 0]
-    return _Products(others, own, float(squares))
+    return others, own
 
 
 class _Family(NamedTuple):
@@ -145,9 +131,11 @@ class _Solver:
         return self.family.weights(self.axes @ slopes, self.lookback) + anchor
 
 
-def _averaged_maps(products: _Products, reverts: bool, evidence: float) -> np.ndarray:
+def _averaged_maps(
+    products: tuple[np.ndarray, np.ndarray], squares: float, reverts: bool, evidence: float
+) -> np.ndarray:
     """Returns the map for each fold, then the map on all windows."""
-    others, own, squares = products
+    others, own = products
     lookback, horizon = others.shape[1] - 1, others.shape[2] - others.shape[1]
     reaches = {math.ceil(lookback / 2**halving) for halving in range(lookback.bit_length())}
     families = [_Family(reach, kind) for reach in sorted(reaches) for kind in {False, reverts}]
@@ -181,35 +169,6 @@ def _thinned(rng: np.random.Generator, origins: np.ndarray, most: float) -> np.n
     return np.sort(rng.permutation(origins)[: max(100, int(most))])
 
 
-def _channel_maps(
-    rng: np.random.Generator,
-    values: np.ndarray,
-    folds: list[np.ndarray],
-    sizes: tuple[int, int],
-    evidence: float,
-    by_calm: bool,
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Returns the `_averaged_maps` that all channels share, and each one's own if they have any."""
-    (lookback, horizon), channels = sizes, values.shape[1]
-    has_own = (
-        1 < channels <= _MOST_OWN_CHANNELS and channels * lookback * horizon <= _MOST_OWN_WEIGHTS
-    )
-    most = _BUDGET / (channels * (lookback + 1) * (lookback + 1 + horizon) * _FOLDS)
-    own_maps, pooled = [], _Products(np.zeros(1), np.zeros(1), 0.0)
-    for column in np.ascontiguousarray(values.T):
-        products = _products(column, [_thinned(rng, fold, most) for fold in folds], *sizes, by_calm)
-        pooled = _Products(*map(np.add, pooled, products))
-        if has_own and not by_calm:
-            own_maps.append(_averaged_maps(products, _reverts(column[: folds[-1][-1]]), evidence))
-    reverts = all(map(_reverts, values[: folds[-1][-1]].T))
-    return _averaged_maps(pooled, reverts, evidence), own_maps
-
-
-def _unseen_forecasts(folds: list[np.ndarray], maps: np.ndarray) -> np.ndarray:
-    pairs = zip(folds, maps.astype(np.float32), strict=False)
-    return np.concatenate([rows[:, : len(weights)] @ weights for rows, weights in pairs])
-
-
 def fit_ridge(
     rng: np.random.Generator,
     values: np.ndarray,
@@ -220,37 +179,50 @@ def fit_ridge(
 ) -> Ridge:
     """Fits `(time, channels)` values with no gaps, on the forecasts that start at `origins`.
 
-    The forecasts at `checks`, which may be none, set one number: the share of a more cautious map,
-    which all channels share and which trusts calm windows most.
+    Later ones at `checks`, which may be none, help to choose each channel's share of its own map.
     """
-    folds, sizes = np.array_split(origins, _FOLDS), (lookback, horizon)
-    most = min(_MOST_ERROR_ROWS, _MOST_ERROR_VALUES / (values.shape[1] * horizon))
-    scored = [_thinned(rng, fold, most / _FOLDS) for fold in folds]
+    channels, size = values.shape[1], (lookback + 1) * (lookback + 1 + horizon)
+    has_own = channels <= _MOST_OWN_CHANNELS and channels * lookback * horizon <= _MOST_OWN_WEIGHTS
+    folds = np.array_split(origins, _FOLDS)
+    most_scored = min(_MOST_ERROR_ROWS, _MOST_ERROR_VALUES / (channels * horizon))
+    scored = [_thinned(rng, fold, most_scored / _FOLDS) for fold in folds]
     # Overlapping windows are worth fewer independent ones, and a series changes as it goes.
     evidence = min(2 * len(origins) / (horizon + 1) + 10, 200)
-    shared, own_maps = _channel_maps(rng, values, folds, sizes, evidence, by_calm=False)
-    calm = (
-        _channel_maps(rng, values, folds, sizes, evidence, by_calm=True)[0]
-        if len(checks)
-        else shared
-    )
 
-    weights, forecasts, sums = [], [], np.zeros(2)
+    scored.append(_thinned(rng, checks, most_scored * len(checks) / len(origins)))
+    known = values[: origins[-1] + horizon]
+    own_maps, pooled, all_squares = [], (np.zeros(1), np.zeros(1)), 0.0
+    for column in np.ascontiguousarray(known.T):
+        used = [_thinned(rng, fold, _BUDGET / (channels * size * _FOLDS)) for fold in folds]
+        products = _fold_products(column, used, lookback, horizon)
+        every = np.concatenate(used)
+        sums = np.concatenate([[0], np.cumsum(column)])
+        means = (sums[every] - sums[every - lookback]) / lookback
+        ahead = column[every + _scored_steps(horizon)[:, None]]
+        squares = float(np.sum(np.mean((ahead - means) ** 2, axis=0)))
+        pooled, all_squares = (
+            (pooled[0] + products[0], pooled[1] + products[1]),
+            all_squares + squares,
+        )
+        if has_own and channels > 1:
+            own_maps.append(_averaged_maps(products, squares, _reverts(column), evidence))
+    shared = _averaged_maps(pooled, all_squares, all(map(_reverts, known.T)), evidence)
+
+    weights, forecasts = [], []
     for index, column in enumerate(values.T):
-        rows = [_described(column, fold, *sizes) for fold in scored]
-        means, targets = np.split(np.concatenate(rows)[:, lookback:], [1], axis=1)
-        own, forecast = shared[-1], _unseen_forecasts(rows, shared)
+        rows = [_described(column, fold, lookback, horizon) for fold in scored]
+        forecast = _unseen_forecasts(rows, shared)
         if own_maps:
             change = _unseen_forecasts(rows, own_maps[index]) - forecast
-            share = _own_share(targets - forecast, change, evidence)
-            own, forecast = own + share * (own_maps[index][-1] - own), forecast + share * change
-        weights.append(own)
-        forecasts.append(means + [forecast, _unseen_forecasts(rows, calm)])
-        unseen = _described(column, _thinned(rng, checks, most / 2), *sizes)
-        described, targets = np.split(unseen, [lookback + 1], axis=1)
-        change = described @ np.float32(calm[-1] - own)
-        sums += np.sum((targets - described @ np.float32(own)) * change), np.sum(change**2)
-    share = np.clip(sums[0] / (sums[1] + 1e-30), 0, 1)
-    blended = (1 - share) * np.array(weights if own_maps else weights[:1]) + share * calm[-1]
-    forecast = np.einsum("ckns,k->cns", forecasts, np.float32([1 - share, share]))
-    return Ridge(blended, np.concatenate(scored), forecast)
+            errors = np.concatenate(rows)[:, lookback + 1 :] - forecast
+            share = _own_share(errors, change, evidence)
+            weights.append(shared[-1] + share * (own_maps[index][-1] - shared[-1]))
+            forecast += share * change
+        forecasts.append(forecast + np.concatenate(rows)[:, lookback, None])
+    seen = np.concatenate(scored[:-1])
+    return Ridge(np.array(weights or shared[-1:]), seen, np.array(forecasts)[:, : len(seen)])
+
+
+def _unseen_forecasts(folds: list[np.ndarray], maps: np.ndarray) -> np.ndarray:
+    pairs = zip(folds, maps.astype(np.float32), strict=True)
+    return np.concatenate([rows[:, : len(weights)] @ weights for rows, weights in pairs])

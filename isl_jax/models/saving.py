@@ -129,6 +129,9 @@ def _state(
 
 def _check_sizes(fitted: Any) -> None:
     """Traces the network, which fails on parameters of the wrong shape and allocates nothing."""
+    row_shape = getattr(fitted, "space", fitted).row_shape
+    if math.prod(row_shape) > MOST_DECLARED_VALUES or math.prod(row_shape) != len(fitted.columns):
+        raise ValueError(f"it declares rows of shape {row_shape}")
     shapes = jax.eval_shape(fitted.probe_inputs), jax.eval_shape(lambda: _probe(fitted))
     if sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes)) > MOST_DECLARED_VALUES:
         raise ValueError(f"it declares more than {MOST_DECLARED_VALUES:,} inputs and outputs")
