@@ -63,7 +63,7 @@ def _times(series: Any, argument: str) -> np.ndarray | None:
     index = index.to_timestamp() if index is not None and hasattr(index, "to_timestamp") else index
     if index is None or index.dtype.kind != "M":
         return None
-    times = index.values.astype("datetime64[ns]")
+    times = np.asarray(index.tz_convert(None) if index.tz else index, "datetime64[ns]")
     steps = np.diff(times)
     if not np.all(steps > np.timedelta64(0)):
         row = np.argmin(steps > np.timedelta64(0)) + 1
@@ -73,7 +73,7 @@ def _times(series: Any, argument: str) -> np.ndarray | None:
         )
     # Daylight saving makes days uneven in UTC, and hours uneven on the wall clock.
     is_daily = len(steps) and steps.min() >= np.timedelta64(23, "h")
-    return index.tz_localize(None).values.astype(times.dtype) if is_daily else times
+    return np.asarray(index.tz_localize(None), times.dtype) if is_daily else times
 
 
 def _find_clock(times: np.ndarray) -> Clock | None:

@@ -34,10 +34,13 @@ class Direct(Design):
 
     Attributes:
         weights: `(channels or 1, horizon, lookback + 1)`, the ridge map.
+        levels: `(channels,)`, how far a window's mean may be from the training mean and still be
+            expected to return. What lies further out is a shift of level, and stays.
     """
 
     seasons: Seasons
     weights: Array
+    levels: Array
     errors: Errors
     lookback: int = dataclasses.field(metadata=STATIC)
     horizon: int = dataclasses.field(metadata=STATIC)
@@ -71,9 +74,13 @@ class Direct(Design):
         )
         errors = np.array([column[ahead] for column in targets.T]) - ridge.forecasts
         volatility = np.array([column[behind].std(axis=1) for column in inputs.T])
+        levels = np.array([1.5 * np.abs(column[behind].mean(axis=1)).max() for column in inputs.T])
         law = fit_errors(rng, errors, volatility, len(origins), is_log)
-        arrays = jax.tree.map(np.float32, (seasons, np.ascontiguousarray(ridge.weights.mT), law))
-        return cls(*jax.device_put(arrays), lookback=lookback, horizon=horizon)
+        arrays = jax.tree.map(
+            np.float32, (seasons, np.ascontiguousarray(ridge.weights.mT), levels, law)
+        )
+        seasons, weights, reach, law = jax.device_put(arrays)
+        return cls(seasons, weights, reach, law, lookback, horizon)
 
     @property
     def period(self) -> int:
@@ -92,7 +99,8 @@ class Direct(Design):
         values, stale = jnp.transpose(windows.values, (2, 0, 1)), windows.stale.T
         channels, batch, _ = values.shape
         mean = values.mean(axis=2, keepdims=True)
-        described = jnp.concatenate([values - mean, mean], axis=2)
+        level = mean.clip(-self.levels[:, None, None], self.levels[:, None, None])
+        described = jnp.concatenate([values - mean, level], axis=2)
         location = mean + matmul(described, self.weights[:, steps].mT)
 
         law, channel = self.errors, jnp.arange(channels)

@@ -1,11 +1,11 @@
 """The law of a linear forecast's errors: their size, their shape, and how they move together."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 from scipy.special import ndtri
 
+from isl_jax.stats.arrays import Values
 from isl_jax.stats.marginal import fit_marginal
 from isl_jax.storage.codec import storable
 
@@ -14,9 +14,8 @@ _MOST_OWN_CORRELATIONS = 2**23
 _MOST_TABLE_VALUES = 50_000
 # With this many independent errors, their own shape and the normal one count equally.
 _SHAPE_PRIOR = 100
+# Errors are widened by this over their number of independent stretches.
 _DOUBT = 2.0
-
-T = TypeVar("T", np.ndarray, Array)
 
 
 @storable
@@ -31,12 +30,12 @@ class Errors(NamedTuple):
         over_channels: `(channels, channels)`, from independent shocks to the channels' shocks.
     """
 
-    usual: np.ndarray
-    power: np.ndarray
-    spread: np.ndarray
-    table: np.ndarray
-    over_time: np.ndarray
-    over_channels: np.ndarray
+    usual: Values
+    power: Values
+    spread: Values
+    table: Values
+    over_time: Values
+    over_channels: Values
 
 
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:
@@ -117,6 +116,6 @@ def fit_errors(
     )
 
 
-def relative_volatility(volatility: T, usual: T) -> T:
+def relative_volatility(volatility: Values, usual: Values) -> Values:
     """The volatility over the usual one, kept away from zero."""
     return volatility / usual + 0.1

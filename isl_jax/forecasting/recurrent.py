@@ -1,6 +1,7 @@
 """The paper's forecaster (Figure 7): one step at a time, with each sample fed back in."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +50,7 @@ class Recurrent(Design):
         assert isinstance(network, LinenNetwork)
         noise = state.noise.for_each(key, self.horizon, batch * n)
         variables = {"params": state.params, **state.generator.buffers}
-        paths = network.module.apply(
+        paths: Any = network.module.apply(
             variables, noise, windows.values, method="roll_out", rngs=jax.random.fold_in(key, 1)
         )
         return jnp.reshape(paths, (self.horizon, batch, n, -1)).transpose(3, 1, 0, 2)

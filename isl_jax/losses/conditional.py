@@ -29,7 +29,7 @@ def _legendre_table(k: int) -> np.ndarray:
     table = np.zeros((top + 1, top))
     for degree in range(1, top + 1):
         shifted = np.polynomial.Legendre.basis(degree, domain=(0, 1))
-        powers = shifted.convert(kind=np.polynomial.Polynomial).coef
+        powers = np.asarray(shifted.convert(kind=np.polynomial.Polynomial).coef, float)
         table[: degree + 1, degree - 1] = powers * math.sqrt(2 * degree + 1) / degree
     return table / np.array([[math.comb(k, power)] for power in range(top + 1)], float)
 

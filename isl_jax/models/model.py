@@ -107,7 +107,7 @@ class Model:
                 then `(len(context), n, *row_shape)`.
         """
         rng, n, context = host_rng(key), as_count(n, "n", least=0), self.read_context(context)
-        features = self.conditioning and self.conditioning.features(context)
+        features = self.conditioning.features(context) if self.conditioning else None
         return self._decode(self._generate(key, n, features), rng.standard_normal, n, context)
 
     def read_context(self, context: Any) -> np.ndarray | None:

@@ -83,7 +83,7 @@ def per_column(option: Any, table: Table, argument: str) -> list[tuple[Any, Any]
     """
     if not isinstance(option, Mapping):
         option = dict.fromkeys(table.names, option)
-    pairs = [(None, None)] * len(table.names)
+    pairs: list[Any] = [(None, None)] * len(table.names)
     for name, value in option.items():
         positions = [j for j, own in enumerate(table.names) if own == _plain(name)]
         if not positions and name not in range(len(pairs)):

@@ -116,9 +116,9 @@ def decode(content: Any, payload: bytes) -> Any:
                 return array
             case {"function": name} if name in _NAMED and not isinstance(_NAMED[name], type):
                 return _NAMED[name]
-            case {"class": name, "fields": fields} if set(fields) == set(
-                _FIELDS.get(_NAMED.get(name), "?")
-            ):  # type: ignore[arg-type]
+            case {"class": name, "fields": fields} if _NAMED.get(name) in _FIELDS:
+                if set(fields) != set(_FIELDS[_NAMED[name]]):
+                    raise ValueError(f"a {name} with the fields {list(fields)}")
                 return _NAMED[name](**{field: build(item) for field, item in fields.items()})
             case dict():
                 raise ValueError(f"an unknown entry, {str(node)[:80]}")

@@ -72,7 +72,7 @@ class Checkpointer:
         self, checkpoint: Checkpoint, key: Array, source: Any, settings: dict[str, Any]
     ) -> None:
         self._checkpoint, self._saved_at = checkpoint, time.monotonic()
-        self._settings = settings | {
+        self._settings: dict[str, Any] = settings | {
             "key": jax.random.key_data(key).tolist(),
             "run": checkpoint.label,
         }

@@ -152,7 +152,7 @@ class TrainState:
         noise_key, network_key = jax.random.split(key)
         if context is None:
             return self.generator.evaluate(network_key, self.noise(noise_key, n))
-        noise = self.noise.for_each(noise_key, len(jax.tree.leaves(context)[0]), n)
+        noise = self.noise.for_each(noise_key, jax.tree.leaves(context)[0].shape[0], n)
         return self.generator.given(self.params, network_key, noise, context)[0]
 
 
