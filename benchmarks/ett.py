@@ -1,6 +1,6 @@
 """Table 8's data under the standard protocol: 12/4/4 months, z-scores from the training months.
 
-Nothing is fitted to the validation months, which only choose among states and penalties. Every test
+Nothing is fitted to the validation months, which only choose among states and maps. Every test
 window is scored, except for the paper's model, whose roll-outs start at every 29th.
 """
 

@@ -41,6 +41,7 @@ TABLE_7 = {
         "optimizer": optax.adam(1e-5),
         "critic_optimizer": optax.adam(1e-5),
         "warm_up": 0,
+        "isl_weight": 0.0,
     },
 }
 
@@ -97,6 +98,7 @@ def generate(
     second = {"steps": 10**6, "warm_up": 50 * pretrain, "callbacks": until(now + seconds)}
     first, second = (TABLE_7["fit"], TABLE_7["fine_tune"]) if paper else (first, second)
     model = isl.fit(key, images, progress=False, **first | ({} if pretrain else {"steps": 0}))
+    second = second if pretrain else second | {"isl_weight": 0.0}
     return isl.fine_tune(tune_key, model, images, progress=False, **second)
 
 
@@ -124,7 +126,7 @@ def scores(
 
 
 def main() -> None:
-    options = {"--seconds": {"type": float, "default": 150}, "--paper": {"action": "store_true"}}
+    options = {"--seconds": {"type": float, "default": 130}, "--paper": {"action": "store_true"}}
     with Benchmark("mnist", __doc__, seeds=3, options=options) as bench:
         seconds = bench.setting("processor seconds a run", bench.options.seconds, 0)
         paper = bench.setting("Table 7's settings", bench.options.paper, False)
@@ -133,7 +135,7 @@ def main() -> None:
         (train, labels), (test, answers) = (
             generated if bench.quick else datasets.mnist(part) for part in ("train", "t10k")
         )
-        classify = train_classifier(train, labels, bench.setting("classifier steps", 2500, 2))
+        classify = train_classifier(train, labels, bench.setting("classifier steps", 2000, 2))
         guesses, test_features = classify(test)
         shares = np.bincount(labels) / len(labels)
         score = functools.partial(

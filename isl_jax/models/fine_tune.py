@@ -84,7 +84,7 @@ def fine_tune(
         batch_size: The rows in each step of either network.
         warm_up: The first steps, in which only the critic learns. The default is a twentieth.
         isl_weight: The weight of an ISL term that keeps modes from being lost; 0 turns it off. The
-            default is 0.1, or 0 for images.
+            default is 0.1, or 10 for images.
         held_out: The share of rows to choose the best state on: by default 1/8, or 0 for images.
         callbacks, checkpoint: As in `train`.
         progress: Whether to show a progress bar.
@@ -130,7 +130,7 @@ def fine_tune(
         critic_steps=ratio,
         warm_up=warm_up,
         isl=_isl_term(math.prod(rows.shape[1:]), features is not None, has_pixels),
-        isl_weight=0.1 * (not has_pixels) if isl_weight is None else isl_weight,
+        isl_weight=(10.0 if has_pixels else 0.1) if isl_weight is None else isl_weight,
         averaging=int(np.clip(steps // 30, 1, 50 if has_pixels else 200)),
     )
     # A table smaller than a batch is repeated, so that every critic step has its rows.
