@@ -40,9 +40,8 @@ def fits(count: int, steps: int, seed: int) -> Scores:
 def two_files(folder: str) -> list[Path]:
     paths = [Path(folder, name) for name in ("first", "second")]
     for index, path in enumerate(paths):
-        isl.fit(
-            jax.random.key(0), np.random.default_rng(index).gamma(2, size=(300, 3)), steps=0
-        ).save(path)
+        table = np.random.default_rng(index).gamma(2, size=(300, 3))
+        isl.fit(jax.random.key(0), table, steps=0).save(path)
     return paths
 
 

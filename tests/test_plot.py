@@ -1,5 +1,6 @@
 import sys
 
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -14,6 +15,16 @@ SAMPLES, DATA = np.random.default_rng(0).pareto(1, (2, 2000, 3))
 def close_figures():
     yield
     plt.close("all")
+
+
+def test_forecast_and_image_plots_show_their_input():
+    paths = np.random.default_rng(0).normal([0, 5], 1, (200, 12, 2))
+    median = isl.plot.fan(paths, paths[0], paths[1], channel=1).axes[0].lines[1]
+    np.testing.assert_allclose(median.get_ydata(), 5, atol=0.3)
+    bars = isl.plot.ranks(jax.random.key(0), paths[:, 1:, 0] / 5, paths[:, 0, 0]).axes[0].patches[0]
+    assert bars.get_data().values[[0, -1]].min() > 3
+    grid = isl.plot.image_grid(np.ones((7, 4, 6, 3)), columns=4).axes[0].images[0]
+    assert grid.get_array().shape == (12, 32, 3)
 
 
 def test_survival_has_the_slope_of_the_tail():

@@ -204,7 +204,7 @@ def conditional_plan(
         init_key,
         ConditionalMLP(dim) if is_default else asked.generator,
         dim + 2 if asked.noise is None else asked.noise,
-        asked.optimizer or scheduled_adam(_CONDITIONAL_RATE, steps),
+        asked.optimizer or scheduled_adam(_CONDITIONAL_RATE, steps, weight_decay=0.1),
         params=params,
         context=features[:2],
         loss=asked.loss,

@@ -50,7 +50,7 @@ def recipe(dim: int, starts_at_data: bool) -> Recipe:
 
 @functools.cache
 def scheduled_adam(
-    learning_rate: float, steps: int, momentum: float = 0.9
+    learning_rate: float, steps: int, momentum: float = 0.9, weight_decay: float = 0.0
 ) -> optax.GradientTransformation:
     """Adam with clipping, warm-up and cosine decay. Cached, as a new one would recompile."""
     schedule = optax.warmup_cosine_decay_schedule(
@@ -60,4 +60,5 @@ def scheduled_adam(
         max(steps, 1),
         learning_rate / 1000,
     )
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule, b1=momentum, b2=0.99))
+    adam = optax.adamw(schedule, b1=momentum, b2=0.99, weight_decay=weight_decay)
+    return optax.chain(optax.clip_by_global_norm(1.0), adam)

@@ -23,7 +23,7 @@ class ContextMap(NamedTuple):
 
     Attributes:
         centres, scales: `(c,)`. A scale of 0 marks a column that never varied, which is ignored.
-        quantiles: `(c, q)`, to add each column's rank as a feature, or None.
+        quantiles: `(c, q)`, to add each column's size and rank as features, or None.
     """
 
     centres: np.ndarray
@@ -38,10 +38,12 @@ class ContextMap(NamedTuple):
         tamed = _KNEE * xp.arcsinh(self.standardise(context) / _KNEE)
         if self.quantiles is None:
             return tamed
-        # Ranks resolve a column that spans many orders of magnitude.
+        # Ranks resolve a column of many orders of magnitude, and sizes often set a spread.
         levels = np.linspace(-1.5, 1.5, _QUANTILES)
         ranks = [xp.interp(context[:, j], own, levels) for j, own in enumerate(self.quantiles)]
-        return xp.concatenate([tamed, xp.stack(ranks, axis=1) * (self.scales > 0)], axis=1)
+        return xp.concatenate(
+            [tamed, xp.abs(tamed), xp.stack(ranks, axis=1) * (self.scales > 0)], axis=1
+        )
 
 
 def fit_context_map(context: np.ndarray, with_ranks: bool) -> ContextMap:
