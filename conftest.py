@@ -5,6 +5,8 @@ import os
 import jax
 from hypothesis import settings
 
+# NNX does not import on every JAX.
+collect_ignore = ["isl_jax/nn/nnx_adapter.py"]
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
