@@ -66,6 +66,7 @@ def main() -> None:
             series, paths, _ = forecast(make, 0)
             isl.plot.fan(paths, series[:LENGTH], series[LENGTH:], ax=ax)
             ax.set_title(name)
+            ax.get_legend().set_visible(name == "trend")
         axes.flat[-1].remove()
         bench.save_figure(figure, "short_series")
 

@@ -96,7 +96,9 @@ def _knee(values: np.ndarray) -> float:
     pairs = pairs[(pairs > 0).all(axis=1)]
     if np.nanmin(values) < 0 or len(pairs) < 20 or not np.diff(pairs).any():
         return 0.0
-    knee = float(np.quantile(pairs, 0.05)) / 2
+    # A low knee would stretch the jumps to and from zero, and with them every interval.
+    has_zeros = np.mean(values == 0) >= _ATOM_SHARE
+    knee = float(2 * pairs.mean() if has_zeros else np.quantile(pairs, 0.05) / 2)
     linear, warped = (np.log(np.abs(np.diff(x)).mean()) for x in (pairs, _warp(pairs, knee)))
     return knee if linear - warped - np.log(np.hypot(pairs, knee)).mean() > _LOG_GAIN else 0.0
 
