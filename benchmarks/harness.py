@@ -47,7 +47,9 @@ def _hardware() -> str:
 def _cell(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    # Ratios near one need a digit more.
+    digits = 4 if 1 <= value < 1.1 else 3
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{digits}g}"
 
 
 def _summary(row: Mapping[str, Any]) -> dict[str, Any]:

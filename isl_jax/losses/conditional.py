@@ -19,7 +19,6 @@ _DEGREE = 4
 # The width of the soft comparison, in mean deviations of an observation's draws.
 _SOFTNESS = 0.2
 _BLOCK_PAIRS = 2**20
-DEFAULT_BANDWIDTHS = (0.3, 1.0)
 
 
 @functools.cache
@@ -143,7 +142,7 @@ def conditional_isl_loss(
     projections: Projections | None = None,
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    bandwidths: Sequence[float] = DEFAULT_BANDWIDTHS,
+    bandwidths: Sequence[float] = (0.1, 0.3),
 ) -> Array:
     """How far the observations' ranks are from uniform among observations with like contexts.
 
@@ -182,11 +181,12 @@ def crps_isl_loss(
     projections: Projections | None = None,
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    bandwidths: Sequence[float] = DEFAULT_BANDWIDTHS,
+    bandwidths: Sequence[float] = (0.3, 1.0),
 ) -> Array:
     """The default conditional loss: `crps_loss` plus `isl_weight` times `conditional_isl_loss`.
 
-    The CRPS is in units of the data's mean deviation. The arguments are the latter loss's.
+    The CRPS is in units of the data's mean deviation. The arguments are the latter loss's. The
+    kernel is wider, as the CRPS already sees local detail.
     """
     checked = _checked(draws, data, context, projections, weights, groups)
     return _loss(key, *checked, tuple(bandwidths), isl_weight)

@@ -80,6 +80,7 @@ def fit(
         TrainingDiverged, TrainingInterrupted: With the model so far as `.model`.
 
     Examples:
+        >>> import numpy as np
         >>> claims = np.random.default_rng(0).pareto(1.5, 5000)
         >>> model = fit(jax.random.key(0), claims)
         >>> model.sample(jax.random.key(1), 3).shape
