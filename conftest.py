@@ -7,6 +7,8 @@ from hypothesis import settings
 
 # NNX does not import on every JAX.
 collect_ignore = ["isl_jax/nn/nnx_adapter.py"]
+# These are scripts that tests start.
+collect_ignore += ["tests/training/on_devices"]
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
+from jax.sharding import Mesh
 from jax.tree_util import Partial
 
 from isl_jax.forecasting.calendar import Series, read_series
@@ -121,6 +122,7 @@ def fit_forecaster(
     rounding: bool = True,
     callbacks: Sequence[Callback] = (),
     checkpoint: CheckpointLike = None,
+    mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Forecaster:
     """Learns the law of a series' next `horizon` steps, given its past.
@@ -150,7 +152,7 @@ def fit_forecaster(
             chosen. The default is 15%, or none of a short series.
         refit: Whether the ridge forecast learns from those steps too if training never beats it.
         bounds, rounding: As in `fit`. A history that crosses an inferred bound lifts it.
-        callbacks, checkpoint: As in `train`.
+        callbacks, checkpoint, mesh: As in `train`.
         progress: Whether to show a progress bar.
 
     Raises:
@@ -256,5 +258,6 @@ def fit_forecaster(
         held_out=score,
         callbacks=callbacks,
         checkpoint=labelled(checkpoint, f"fit_forecaster for {steps} steps"),
+        mesh=mesh,
         progress=progress,
     )

@@ -10,12 +10,12 @@ from jax.typing import ArrayLike
 
 from isl_jax.losses.estimator import Estimator
 from isl_jax.losses.inputs import as_degrees, as_pools, weigh
-from isl_jax.losses.numerics import on_any_mesh
+from isl_jax.losses.sharding import on_any_mesh
 from isl_jax.losses.slicing import Axes, Projections, Slicer, View, as_slicer, mean_over_views
 
 DEFAULT_K = 256
-DEFAULT_BINS = 256
-DEFAULT_WIDTHS = (0.0, 4.0, 16.0)
+DEFAULT_BINS = 128
+DEFAULT_WIDTHS = (0.0, 2.0, 8.0)
 
 
 @jax.jit(static_argnums=0)

@@ -45,7 +45,7 @@ def _rank_moments(key: Array, draws: Array, data: Array) -> Array:
     for order in range(1, len(table)):  # Newton's identities
         terms = [(-1) ** i * symmetric[order - 1 - i] * sums[i] for i in range(order)]
         symmetric.append(sum(terms[1:], terms[0]) / order)
-    return matmul(jnp.stack(symmetric, axis=-1), jnp.asarray(table, data.dtype))
+    return matmul(jnp.stack(symmetric, axis=-1), table)
 
 
 def _standardised(context: Array, weights: Array) -> Array:

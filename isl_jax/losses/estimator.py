@@ -12,24 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from isl_jax.losses.blurs import Blurs
 from isl_jax.losses.histograms import bin_linearly, slice_histograms
 from isl_jax.losses.inputs import as_count, check_ord
 from isl_jax.losses.numerics import matmul, safe_norm
 
-_SMOOTH_NODES = 64
-
-
-@functools.cache
-def _smoothing_kernel(nodes: int, width: float) -> np.ndarray:
-    """A `(nodes, coarse nodes)` matrix that blurs a histogram and keeps its mass.
-
-    The kernel is Student's t with 3 degrees of freedom, so distant samples still feel the data.
-    Mass that falls off the grid stays on its end nodes: renormalising would repel those samples.
-    """
-    coarse = min(nodes, max(_SMOOTH_NODES, math.ceil(nodes / width)))
-    edges = np.arange(1, coarse) * (nodes / coarse) - 0.5
-    t = (edges - np.arange(nodes)[:, None]) / (width * math.sqrt(3))
-    return np.diff(0.5 + (t / (1 + t**2) + np.arctan(t)) / math.pi, prepend=0, append=1)
+# Singular values below this share of the largest add less than its square to a norm.
+_NEGLIGIBLE = 1e-3
 
 
 @functools.cache
@@ -44,27 +33,33 @@ def _binomial_table(k: int, levels: int, offset: float, ord: int) -> np.ndarray:
     table = np.exp(log_choose + n * np.log(u) + (k - n) * np.log1p(-u))
     table = np.vstack([table, np.full(k + 1, 1 / (k + 1))])
     if ord == 2:
-        # A triangular factor has the same l2 norms and no more columns than levels, whatever K.
-        table = np.transpose(np.linalg.qr(table.T, mode="r")) * math.sqrt(k + 1)
+        # The leading singular vectors give the same l2 norms, and are about 3.5 sqrt(K) in number.
+        vectors, values, _ = np.linalg.svd(table, full_matrices=False)
+        table = (vectors * values)[:, values > _NEGLIGIBLE * values[0]] * math.sqrt(k + 1)
     # Subnormal numbers slow a matrix product down.
     return np.where(np.abs(table) < 1e-12, 0, table)
 
 
-def _level_masses(reference: Array, ranked: Array, levels: int, offset: float) -> Array:
-    """Bins `ranked - reference` by the reference's CDF: `(slices, levels + 1)`.
+def _level_masses(
+    blurs: Blurs, reference: Array, ranked: Array, levels: int, offset: float
+) -> Array:
+    """Bins the blurred `ranked - reference` by reference CDF: `(slices, widths, levels + 1)`.
 
     The levels are finer near 0 and 1, where binomials are narrower. The last entry is mass that is
     spread evenly over (0, 1).
     """
-    cdf = jnp.cumsum(reference, axis=1) - reference / 2
+    reference, ranked = blurs(reference), blurs(ranked)
+    cdf = blurs.mid_cdf(reference)
     angle = jnp.sqrt(cdf + offset) - jnp.sqrt(1 - cdf + offset)
     positions = (angle / (math.sqrt(1 + offset) - math.sqrt(offset)) + 1) * ((levels - 1) / 2)
     # The reference's own ranks are exactly uniform. Binning them cancels the binning error where
     # the two laws agree, but adds false minima where they are apart, so each form gets its share.
     excess = ranked - reference
-    apart = jnp.sum(excess**2, axis=1) / jnp.sum(ranked**2 + reference**2, axis=1)
-    binned = bin_linearly(positions, excess + apart[:, None] * reference, levels)
-    return jnp.concatenate([binned, -apart[:, None]], axis=1)
+    apart = blurs.totals(excess**2) / blurs.totals(ranked**2 + reference**2)
+    masses = excess + blurs.spread(apart) * reference
+    tables = apart.shape[1] * jnp.arange(len(apart))[:, None] + blurs.copy_of
+    binned = bin_linearly(positions, masses, tables, (apart.size, levels))
+    return jnp.concatenate([binned.reshape(*apart.shape, levels), -apart[..., None]], axis=2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,14 +94,7 @@ class Estimator:
             reference, ranked = ranked, reference
         levels = max(64, math.ceil(6 * math.sqrt(max(self.degrees))))
         offset = 0.5 / max(self.degrees)
-
-        def on_levels(width: float) -> Array:
-            if not width:
-                return _level_masses(reference, ranked, levels, offset)
-            kernel = jnp.asarray(_smoothing_kernel(self.bins, width), ranked.dtype)
-            return _level_masses(matmul(reference, kernel), matmul(ranked, kernel), levels, offset)
-
-        masses = jnp.stack([on_levels(width) for width in self.widths])
+        masses = _level_masses(Blurs(self.bins, self.widths), reference, ranked, levels, offset)
         tables = [_binomial_table(k, levels, offset, self.ord) for k in self.degrees]
-        norms = [safe_norm(matmul(masses, jnp.asarray(t, masses.dtype)), self.ord) for t in tables]
-        return jnp.mean(jnp.stack(norms), axis=(0, 1))
+        norms = [safe_norm(matmul(masses, t), self.ord) for t in tables]
+        return jnp.mean(jnp.stack(norms), axis=(0, 2))

@@ -1,15 +1,16 @@
 """Small numerical pieces that several losses need."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 
-def matmul(left: Array, right: Array) -> Array:
+def matmul(left: Array, right: ArrayLike) -> Array:
     """A full-precision product. Accelerators default to TF32 or bfloat16, which changes ranks."""
+    right = right if isinstance(right, Array) else jnp.asarray(right, left.dtype)
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
@@ -44,16 +45,3 @@ def sum_over_blocks(
     return lax.scan(
         lambda so_far, block: (so_far + block_total(*block), None), zeros, (rows, weights)
     )[0]
-
-
-def on_any_mesh(function: Callable[..., Array], *args: Any) -> Array:
-    """Returns the scalar `function(*args)`, leaving the sharding inside it to the compiler.
-
-    Explicit mesh axes, the default of `jax.make_mesh`, refuse scatters of sharded rows.
-    """
-    meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(args)]
-    explicit = [mesh for mesh in meshes if mesh.explicit_axes]
-    if not explicit:
-        return function(*args)
-    with jax.sharding.use_abstract_mesh(explicit[0]):
-        return jax.sharding.auto_axes(function, out_sharding=jax.P())(*args)

@@ -44,7 +44,7 @@ class Conditioning:
         return features if is_flat else features.reshape(context.shape[0], *self.row_shape)
 
     def without_trend(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
-        _check_rows(values, context)
+        check_rows(values, context)
         return values - self.map.standardise(context) @ self.slopes
 
     def with_trend(self, rest: Values, context: Values) -> Values:
@@ -58,7 +58,8 @@ class Conditioning:
         return namespace(values).stack(columns, axis=2)
 
 
-def _check_rows(values: np.ndarray, context: np.ndarray) -> None:
+def check_rows(values: np.ndarray, context: np.ndarray) -> None:
+    """Refuses a context that does not line up with the data."""
     if len(context) != len(values):
         raise ValueError(
             f"context needs one row for each row of data, but has {len(context):,} against "
@@ -70,7 +71,7 @@ def fit_conditioning(
     rng: np.random.Generator, table: Table, context: Table, is_default: bool, **space_options: Any
 ) -> tuple[Conditioning, Space]:
     """Fits the context's maps and the trend, and a space to the data without its trend."""
-    _check_rows(table.values, context.values)
+    check_rows(table.values, context.values)
     space = fit_space(table, **space_options)
     context_map = fit_context_map(context.values, with_ranks=is_default)
     features = context_map.standardise(context.values)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import optax
 from jax import Array
+from jax.sharding import Mesh
 
 from isl_jax.losses.binned import sliced_isl_loss
 from isl_jax.losses.conditional import crps_isl_loss
@@ -65,6 +66,7 @@ def fine_tune(
     held_out: float | None = None,
     callbacks: Sequence[Callback] = (),
     checkpoint: CheckpointLike = None,
+    mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Model:
     """Continues a fitted model with adversarial training, and returns a new one.
@@ -86,7 +88,7 @@ def fine_tune(
         isl_weight: The weight of an ISL term that keeps modes from being lost; 0 turns it off. The
             default is 0.1, or 10 for images.
         held_out: The share of rows to choose the best state on: by default 1/8, or 0 for images.
-        callbacks, checkpoint: As in `train`.
+        callbacks, checkpoint, mesh: As in `train`.
         progress: Whether to show a progress bar.
 
     Raises:
@@ -156,5 +158,6 @@ def fine_tune(
         callbacks=callbacks,
         check_every=250 if score else 50,
         checkpoint=labelled(checkpoint, f"fine_tune with {objective} for {steps} steps"),
+        mesh=mesh,
         progress=progress,
     )

@@ -6,12 +6,13 @@ from typing import Any, Literal
 import jax
 import optax
 from jax import Array
+from jax.sharding import Mesh
 
 from isl_jax.losses.inputs import as_count
 from isl_jax.losses.slicing import Projections
+from isl_jax.models.large_data import encoded_stream, read_source
 from isl_jax.models.model import Model, host_rng
 from isl_jax.models.plans import Choices, conditional_plan, image_plan, unconditional_plan
-from isl_jax.models.tables import read_table
 from isl_jax.stats.noise import NoiseLike
 from isl_jax.training.checkpoint import CheckpointLike, labelled
 from isl_jax.training.loop import Callback, train_then
@@ -42,6 +43,7 @@ def fit(
     rounding: bool = True,
     callbacks: Sequence[Callback] = (),
     checkpoint: CheckpointLike = None,
+    mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Model:
     """Learns the law of the data's rows, or their law given a context.
@@ -53,8 +55,9 @@ def fit(
 
     Args:
         key: The same key gives the same model.
-        data: `(n, ...)` numbers as a list, array, Series or DataFrame; or a function
-            `draw(key, n)`, from which 131,072 rows are taken.
+        data: `(n, ...)` numbers as a list, array, Series or DataFrame; a memory-mapped array or
+            an iterator of batches, read in bounded memory; or a function `draw(key, n)`, from
+            which 131,072 rows are taken.
         context: `(n, ...)` values to condition on, one row for each row of data. The model then
             draws data given a context, and is trained with CRPS plus conditional ISL.
         generator, params, noise, loss, k, projections: As in `init`. Your own generator or noise
@@ -72,7 +75,7 @@ def fit(
         tail_index: ξ in place of the estimate: a number, a `(lower, upper)` pair, or a mapping as
             for `bounds`.
         rounding: Whether samples keep each column's decimals, so that whole numbers stay whole.
-        callbacks, checkpoint: As in `train`.
+        callbacks, checkpoint, mesh: As in `train`.
         progress: Whether to show a progress bar.
 
     Raises:
@@ -88,7 +91,8 @@ def fit(
     """
     rng = host_rng(key)
     data_key, init_key, train_key, score_key, calibration_key = jax.random.split(key, 5)
-    table = read_table(data(data_key, _DRAWN_ROWS) if callable(data) else data)
+    data = data(data_key, _DRAWN_ROWS) if callable(data) else data
+    (table, *given), stream = read_source(rng, data, context, progress)
     choices = Choices(
         generator=generator,
         params=params,
@@ -107,16 +111,19 @@ def fit(
             "rounding": rounding,
         },
     )
-    if components is not None and not (choices.is_default and context is None):
+    if components is not None and not (choices.is_default and not given):
         raise ValueError(
             "components sets the default noise; leave out generator, noise and context to use it."
         )
     keys = init_key, score_key, calibration_key
-    if context is None:
+    if not given:
         planner = image_plan if choices.wants_pixels(table) else unconditional_plan
         plan = planner(rng, keys, table, choices)
     else:
-        plan = conditional_plan(rng, keys, table, read_table(context, "context"), choices)
+        plan = conditional_plan(rng, keys, table, given[0], choices)
+    if stream and plan.steps:
+        seed = rng.integers(2**32, size=2)
+        plan = plan._replace(data=encoded_stream(stream(plan.held), seed, plan.encoder()))
     return train_then(
         plan.finish,
         train_key,
@@ -129,5 +136,6 @@ def fit(
         callbacks=callbacks,
         check_every=plan.check_every,
         checkpoint=labelled(checkpoint, f"fit for {plan.steps} steps"),
+        mesh=mesh,
         progress=progress,
     )

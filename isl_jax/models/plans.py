@@ -70,7 +70,12 @@ class Choices(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The arguments of `train`, and the function that makes a model of its result."""
+    """The arguments of `train`, and the function that makes a model of its result.
+
+    Attributes:
+        held: The indices of the held-out rows.
+        encoder: Builds `encode(values, rng, *context)`, which makes a batch of more rows.
+    """
 
     state: TrainState
     data: Any
@@ -80,6 +85,8 @@ class Plan(NamedTuple):
     patience: int | None
     check_every: int
     finish: Callable[[TrainResult], Model]
+    held: np.ndarray
+    encoder: Callable[[], Callable[..., Any]]
 
 
 def unconditional_plan(rng: np.random.Generator, keys: Keys, table: Table, asked: Choices) -> Plan:
@@ -140,6 +147,8 @@ def unconditional_plan(rng: np.random.Generator, keys: Keys, table: Table, asked
         _PATIENCE if asked.steps is None and starts_at_data else None,
         250,
         finish,
+        held,
+        lambda: space.encoder(table.values, rng),
     )
 
 
@@ -166,7 +175,8 @@ def image_plan(rng: np.random.Generator, keys: Keys, table: Table, asked: Choice
     def finish(result: TrainResult) -> Model:
         return Model(result.state, space, result.history)
 
-    return Plan(state, rows[used], steps, IMAGE_RECIPE.batch_size, score, None, 50, finish)
+    size = IMAGE_RECIPE.batch_size
+    return Plan(state, rows[used], steps, size, score, None, 50, finish, held, lambda: space.encode)
 
 
 def _linear_start(features: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -217,6 +227,13 @@ def conditional_plan(
         model = Model(result.state, space, result.history, conditioning)
         return model.calibrated(calibration_key, rest, features)
 
+    def encoder() -> Callable[..., Any]:
+        encode = space.encoder(rest, rng)
+        return lambda values, rng, given: (
+            encode(conditioning.without_trend(values, given), rng),
+            conditioning.features(given),
+        )
+
     return Plan(
         state,
         (rows[used], features[used]),
@@ -226,4 +243,6 @@ def conditional_plan(
         4 * _PATIENCE if asked.steps is None and is_default else None,
         50,
         finish,
+        held,
+        encoder,
     )

@@ -1,6 +1,7 @@
 """The space that a generator works in, and the way back to the data's units."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Hashable
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 
 from isl_jax.models.tables import Table, per_column
 from isl_jax.stats.arrays import Normals, Values, namespace
-from isl_jax.stats.columns import Column, encode, ranked_columns, standardised_columns
+from isl_jax.stats.columns import Column, Encoder, encode, ranked_columns, standardised_columns
 from isl_jax.stats.marginal import Marginal, fit_marginal
 from isl_jax.stats.whitening import Whitening
 from isl_jax.storage.codec import storable
@@ -44,12 +45,19 @@ class Space:
             j for j, column in enumerate(self.columns) if column.source == j and column.scale
         ] or [0]
 
-    def encode(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def encode(
+        self, values: np.ndarray, rng: np.random.Generator, encoders: list[Encoder] | None = None
+    ) -> np.ndarray:
         """Maps `(n, d)` values to the rows that the generator learns."""
-        encoded = encode(self.columns, values, rng)
+        encoded = encode(self.columns, values, rng, encoders)
         if self.whitening is None:
             return encoded.reshape(len(values), *self.row_shape)
         return self.whitening.whiten(encoded[:, self.free])
+
+    def encoder(self, whole: np.ndarray, rng: np.random.Generator) -> Encoder:
+        """Returns `encode` for a batch of more rows from the law of `whole`."""
+        pairs = zip(self.columns, whole.T, strict=True)
+        return functools.partial(self.encode, encoders=[one.encoder(x, rng) for one, x in pairs])
 
     def _outputs(self, generated: Values, normal: Normals) -> list[Values]:
         """Returns the generator's output for each column."""

@@ -22,19 +22,23 @@ def _plain(name: Hashable) -> Hashable:
     return name if is_storable(name) else str(name)
 
 
-def _not_numeric(cells: np.ndarray, names: tuple[Hashable, ...], argument: str) -> ValueError:
+def _not_numeric(
+    cells: np.ndarray, names: tuple[Hashable, ...], argument: str, first_row: int
+) -> ValueError:
     for row, column in np.ndindex(cells.shape):
         try:
             float(cells[row, column])
         except (TypeError, ValueError):
             break
     return ValueError(
-        f"{argument} column {names[column]!r} is not numeric: row {row} holds "
+        f"{argument} column {names[column]!r} is not numeric: row {first_row + row} holds "
         f"{cells[row, column]!r}. Drop the column or encode it as numbers."
     )
 
 
-def read_table(data: Any, argument: str = "data", *, fewest: int = 2, gaps: bool = False) -> Table:
+def read_table(
+    data: Any, argument: str = "data", *, fewest: int = 2, gaps: bool = False, first_row: int = 0
+) -> Table:
     """Converts a list, an array, a Series or a DataFrame.
 
     Args:
@@ -42,6 +46,7 @@ def read_table(data: Any, argument: str = "data", *, fewest: int = 2, gaps: bool
         argument: The name to use in errors.
         fewest: The least number of rows.
         gaps: Whether NaN is allowed.
+        first_row: The first row's number in errors.
     """
     is_pandas = hasattr(data, "iloc")
     try:
@@ -65,13 +70,13 @@ def read_table(data: Any, argument: str = "data", *, fewest: int = 2, gaps: bool
     try:
         values = cells.astype(float)
     except (TypeError, ValueError):
-        raise _not_numeric(cells, names, argument) from None
+        raise _not_numeric(cells, names, argument, first_row) from None
     faulty = np.isinf(values) if gaps else ~np.isfinite(values)
     if faulty.any():
         row, column = np.unravel_index(faulty.argmax(), faulty.shape)
         raise ValueError(
-            f"{argument} column {names[column]!r} holds {values[row, column]} in row {row} "
-            f"({faulty.sum():,} such values in all). Drop or fill those rows."
+            f"{argument} column {names[column]!r} holds {values[row, column]} in row "
+            f"{first_row + row}. Drop or fill the rows that are not finite."
         )
     return Table(values, array.shape[1:], names)
 

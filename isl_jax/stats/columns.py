@@ -1,7 +1,7 @@
 """Monotone maps between a table's columns and the space that a generator works in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +18,8 @@ from isl_jax.storage.codec import storable
 _DISTINCT_FOR_SAME_RANKS = 12
 # The Kolmogorov-Smirnov statistic, times root n, below which a generator needs no correction.
 _KS_LIMIT = 1.36
+
+Encoder = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def standard_frame(column: np.ndarray) -> tuple[float, float]:
@@ -57,6 +59,19 @@ class Column(NamedTuple):
         else:
             encoded[order] = spread_ties(values[order] - self.centre) / self.scale
         return encoded
+
+    def encoder(self, whole: np.ndarray, rng: np.random.Generator) -> Encoder:
+        """Returns `encode` for a few more values, which take their ranks from `whole`."""
+        if self.marginal is None:
+            return self.encode
+        ordered, encoded = np.sort(whole), np.sort(self.encode(whole, rng))
+
+        def encode(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            first, last = ordered.searchsorted(values), ordered.searchsorted(values, "right")
+            tied = encoded.take(rng.integers(first, np.maximum(last, first + 1)), mode="clip")
+            return np.where(last > first, tied, np.interp(values, ordered, encoded))
+
+        return encode
 
     def decode(self, outputs: Values) -> Values:
         """Maps generator output to the column's values."""
@@ -109,9 +124,14 @@ def ranked_columns(table: np.ndarray, marginals: Sequence[Marginal]) -> list[Col
     return columns
 
 
-def encode(columns: Sequence[Column], table: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Maps an `(n, d)` table to the generator's space."""
-    encoded = {
-        j: column.encode(table[:, j], rng) for j, column in enumerate(columns) if column.source == j
-    }
+def encode(
+    columns: Sequence[Column],
+    table: np.ndarray,
+    rng: np.random.Generator,
+    encoders: Sequence[Encoder] | None = None,
+) -> np.ndarray:
+    """Maps an `(n, d)` table to the generator's space, by default as whole columns."""
+    encoders = encoders or [column.encode for column in columns]
+    sources = sorted({column.source for column in columns})
+    encoded = {j: encoders[j](table[:, j], rng) for j in sources}
     return np.column_stack([encoded[column.source] for column in columns])

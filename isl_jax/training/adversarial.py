@@ -13,6 +13,7 @@ from jax.tree_util import register_dataclass
 
 from isl_jax.losses.inputs import as_count
 from isl_jax.losses.numerics import safe_norm
+from isl_jax.losses.sharding import by_rows
 from isl_jax.losses.slicing import STATIC
 from isl_jax.nn.adapters import as_network
 from isl_jax.training.matching import as_rows
@@ -82,7 +83,7 @@ class Adversarial(Objective):
         train: bool = True,
     ) -> tuple[Array, Any]:
         (noise_key, network_key), (real, *context) = jax.random.split(key), part
-        noise, learner = state.noise(noise_key, len(real)), state.generator
+        noise, learner = by_rows(state.noise(noise_key, len(real))), state.generator
         output, buffers = learner.network(
             params, learner.buffers, network_key, noise, *context, train=train
         )

@@ -54,7 +54,7 @@ def labelled(checkpoint: CheckpointLike, label: str = "") -> Checkpoint | None:
     return dataclasses.replace(own, label=own.label + label)
 
 
-def _signature(source: Any) -> np.ndarray:
+def signature(source: Any) -> np.ndarray:
     """A few sums that tell one data set from another, and survive another machine's rounding."""
     sums = []
     for leaf in jax.tree.leaves(source):
@@ -69,14 +69,19 @@ class Checkpointer:
     """Saves one run's progress, and refuses the file of another run."""
 
     def __init__(
-        self, checkpoint: Checkpoint, key: Array, source: Any, settings: dict[str, Any]
+        self,
+        checkpoint: Checkpoint,
+        key: Array,
+        source: Any,
+        settings: dict[str, Any],
+        writes: bool,
     ) -> None:
-        self._checkpoint, self._saved_at = checkpoint, time.monotonic()
+        self._checkpoint, self._saved_at, self._writes = checkpoint, time.monotonic(), writes
         self._settings: dict[str, Any] = settings | {
             "key": jax.random.key_data(key).tolist(),
             "run": checkpoint.label,
         }
-        self._data = _signature(source)
+        self._data = signature(source)
 
     def resume(self, progress: Progress, history: History) -> tuple[Progress, History]:
         """Returns what the file holds. With no file it saves the start, so a bad path fails now."""
@@ -102,6 +107,8 @@ class Checkpointer:
         return time.monotonic() - self._saved_at >= self._checkpoint.seconds
 
     def save(self, progress: Progress, history: History) -> None:
+        if not self._writes:
+            return
         step = int(progress.state.step)
         content = {
             "settings": self._settings,

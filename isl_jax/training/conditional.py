@@ -7,6 +7,7 @@ import jax
 from jax import Array
 from jax.tree_util import register_dataclass
 
+from isl_jax.losses.sharding import by_rows
 from isl_jax.losses.slicing import STATIC, Slicer
 from isl_jax.training.matching import Loss, parameter_names
 from isl_jax.training.state import Objective, TrainState
@@ -43,7 +44,7 @@ class Conditional(Objective):
             raise TypeError("A conditional state takes a tuple (data, context) as its batch.")
         data, context, weights, groups = Examples(*batch)
         noise_key, network_key, loss_key = jax.random.split(key, 3)
-        noise = state.noise.for_each(noise_key, len(data), self.k)
+        noise = by_rows(state.noise.for_each(noise_key, len(data), self.k))
         draws, embedding, buffers = state.generator.given(
             params, network_key, noise, context, train
         )

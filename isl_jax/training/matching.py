@@ -13,6 +13,7 @@ from jax.tree_util import register_dataclass
 
 from isl_jax.losses.inputs import as_degrees
 from isl_jax.losses.numerics import matmul
+from isl_jax.losses.sharding import by_rows
 from isl_jax.losses.slicing import STATIC, Slicer
 from isl_jax.stats.uniformity import uniformity_test
 from isl_jax.training.state import Objective, TrainState
@@ -86,7 +87,7 @@ class Matching(Objective):
             options |= {} if k is None else {"k": k}
         generator = state.generator
         generated, buffers = generator.network(
-            params[0], generator.buffers, network_key, noise, train=train
+            params[0], generator.buffers, network_key, by_rows(noise), train=train
         )
         generated = as_rows(generated, batch)
         if "draws" in names:

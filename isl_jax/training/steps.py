@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.sharding import Mesh
 
 from isl_jax.losses.binned import isl_loss, sliced_isl_loss
 from isl_jax.losses.conditional import crps_isl_loss
 from isl_jax.losses.inputs import as_count, as_degrees
+from isl_jax.losses.sharding import by_rows, on_any_mesh
 from isl_jax.losses.slicing import Axes, Combined, Orthogonal, Projections, Slicer, as_slicer
 from isl_jax.nn.adapters import as_network
 from isl_jax.stats.noise import Noise, NoiseLike, as_noise
@@ -137,13 +139,25 @@ def init(
     return new_state(learner, critic, noise, Matching(slicer, loss, k, samples))
 
 
-@jax.jit
-def step(key: Array, state: TrainState, batch: Any) -> tuple[TrainState, StepInfo]:
+@jax.jit(static_argnames="mesh")
+def step(
+    key: Array, state: TrainState, batch: Any, *, mesh: Mesh | None = None
+) -> tuple[TrainState, StepInfo]:
     """Takes one training step. An update that is not finite is skipped and counted.
 
-    The step's number is folded into `key`, so one key serves a whole run.
+    Args:
+        key: The step's number is folded into it, so one key serves a whole run.
+        state: From `init` or `with_critic`.
+        batch: `(n, ...)` rows, or `(rows, context)` for a conditional state.
+        mesh: Splits the batch and the samples over all its devices; the state is replicated. A
+            batch that is already sharded brings its own mesh.
     """
-    updated, loss = state.objective.update(jax.random.fold_in(key, state.step), state, batch)
+    return on_any_mesh(_step, key, state, batch, mesh=mesh)
+
+
+def _step(key: Array, state: TrainState, batch: Any) -> tuple[TrainState, StepInfo]:
+    key = jax.random.fold_in(key, state.step)
+    updated, loss = state.objective.update(key, state, by_rows(batch))
     # Optimiser states are left out: some hold infinity on purpose, and NaN reaches the parameters.
     learners = [learner for learner in (updated.generator, updated.critic) if learner]
     leaves = jax.tree.leaves([loss, [(learner.params, learner.buffers) for learner in learners]])

@@ -48,7 +48,9 @@ def test_data_may_be_a_function():
 
 
 def test_every_row_is_equally_likely_in_a_batch():
-    batches = jax.vmap(lambda key: as_source(np.arange(7))(key, 5))(jax.random.split(KEY, 4000))
+    batches = jax.vmap(lambda key: as_source(np.arange(7), KEY, 0)(key, 5))(
+        jax.random.split(KEY, 4000)
+    )
     np.testing.assert_allclose(np.bincount(batches.ravel()) / batches.size, 1 / 7, atol=0.01)
 
 
