@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS := $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs notebooks benchmarks
 
 demo: $(VENV)/.plot
 	$(BIN)/python -m isl_jax.demo
@@ -15,6 +15,15 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.plot
+	$(BIN)/python docs/build_api.py
+
+# OPTIONS=--inplace keeps the new outputs.
+notebooks: $(patsubst notebooks/%.ipynb,notebook-%,$(wildcard notebooks/*.ipynb))
+
+notebook-%: $(VENV)/.notebooks
+	PATH="$(abspath $(BIN)):$$PATH" env -u MPLBACKEND jupyter execute $(OPTIONS) notebooks/$*.ipynb
 
 # OPTIONS=--quick checks that every script runs.
 benchmarks: $(addprefix benchmark-,$(BENCHMARKS))

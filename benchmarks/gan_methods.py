@@ -38,7 +38,8 @@ def adversarial(
 ) -> Fitter:
     """ISL for `pretraining` steps, then a game. Rows share their pretraining, which is timed once.
 
-    From scratch the ISL term is off.
+    From scratch the ISL term is off, the critic has no sinusoids, which suits it better there, and
+    the steps are doubled to make up for the pretraining's time.
     """
 
     def fit(key: jax.Array, rows: np.ndarray) -> Sampler:
@@ -48,7 +49,9 @@ def adversarial(
             return model.sample
         ratio = options.get("critic_steps", DEFAULT_CRITIC_STEPS[objective])
         fixed = {"steps": critic_updates // ratio, "held_out": 0, "progress": False}
-        fixed |= {} if pretraining else {"isl_weight": 0.0}
+        if not pretraining:
+            critic = isl.Critic(8 if objective == "mmd" else 1, waves=0)
+            fixed |= {"isl_weight": 0.0, "critic": critic, "steps": 2 * critic_updates // ratio}
         fixed |= {"batch_size": 128} if objective == "mmd" else {}
         return isl.fine_tune(key, model, rows, objective=objective, **fixed | options).sample
 

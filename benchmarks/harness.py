@@ -35,6 +35,15 @@ def timed(function: Callable[..., T], *args: Any, **kwargs: Any) -> tuple[T, flo
     return result, time.perf_counter() - started
 
 
+def typical_seconds(call: Callable[[], Any], budget: float) -> float:
+    """The median time of repeated calls, after one to warm up."""
+    jax.block_until_ready(call())
+    times: list[float] = []
+    while sum(times) < budget or len(times) < 3:
+        times.append(timed(call)[1])
+    return float(np.median(times))
+
+
 def _hardware() -> str:
     info = Path("/proc/cpuinfo")
     models = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
@@ -147,6 +156,10 @@ class Benchmark:
             flush=True,
         )
 
+    def summaries(self, table: str) -> list[dict[str, Any]]:
+        """The rows of a table so far, as they are printed."""
+        return [_summary(row) for row in self._rows if row["table"] == table]
+
     def save_figure(self, figure: Any, name: str) -> None:
         """Saves a picture beside the results."""
         figure.savefig(self.folder / f"{name}.png", dpi=80)
@@ -182,12 +195,13 @@ def update_docs() -> None:
         if not rows:
             return match[0]
         hardware = " and ".join(sorted({row["hardware"] for row in rows}))
-        source = (
-            f"`python -m benchmarks.{match[1]}` on {hardware}; JAX {results['versions']['jax']}."
-        )
+        script, version = match[1].split("-")[0], results["versions"]["jax"]
+        source = f"`python -m benchmarks.{script}` on {hardware}; JAX {version}."
         return f"<!-- {match[1]}/{match[2]} -->\n{markdown(rows)}\n\n{source}\n<!-- end -->"
 
     for page in (ROOT / "docs").rglob("*.md"):
         page.write_text(
-            re.sub(r"<!-- (\w+)/([\w-]+) -->.*?<!-- end -->", block, page.read_text(), flags=re.S)
+            re.sub(
+                r"<!-- ([\w.-]+)/([\w-]+) -->.*?<!-- end -->", block, page.read_text(), flags=re.S
+            )
         )

@@ -105,7 +105,9 @@ def main() -> None:
             for method, options in (methods | {"ignore the context": None}).items():
                 run = functools.partial(measure, task, n, options)
                 labels = {"task": name, "loss": method}
-                bench.run("crps", labels, run, peer=method != "default: both")
+                bench.run(
+                    "crps", labels, run, peer=method not in ("default: both", "conditional ISL")
+                )
 
 
 if __name__ == "__main__":

@@ -53,3 +53,32 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"\[plot\] extra"):
         isl.plot.scatter(SAMPLES[:, :2], DATA[:, :2])
+
+
+def test_diagnostics_finds_the_worst_column_and_pair():
+    key, frame = jax.random.key(0), pd.DataFrame(DATA, columns=list("abc"))
+    model = isl.fit(key, frame, steps=0)
+    axes = isl.plot.diagnostics(key, model, frame.assign(b=3 * frame.b, c=frame.a)).axes
+    assert axes[1].get_title().startswith("column b")
+    assert (axes[3].get_xlabel(), axes[3].get_ylabel()) == ("a", "c")
+
+
+def test_diagnostics_shows_a_context_a_series_and_images():
+    key, (y, x) = jax.random.key(0), DATA[:300, :2].T
+    conditional = isl.fit(key, y, context=x, steps=0)
+    assert isl.plot.diagnostics(key, conditional, y, context=x).axes[3].get_xlabel() == "context 0"
+    with pytest.raises(ValueError, match="pass context="):
+        isl.plot.diagnostics(key, conditional, y)
+
+    fan = isl.plot.diagnostics(key, isl.fit_forecaster(key, y, horizon=12), y).axes[0]
+    np.testing.assert_array_equal(fan.lines[-1].get_ydata(), y[-12:])
+
+    images = np.random.default_rng(0).random((10, 16, 16))
+    model = isl.fit(key, images, generator=isl.DCGANGenerator((16, 16), 2), steps=0)
+    assert isl.plot.diagnostics(key, model, images).axes[1].images[0].get_array().shape[0] == 8 * 18
+
+
+def test_training_shows_the_loss_and_the_held_out_scores():
+    loss, scores = isl.plot.training(isl.History([3, 2, 1], held_out={5: 0.0, 8: -1.0})).axes
+    assert loss.lines[0].get_xydata().tolist() == [[5, 3], [6, 2], [7, 1]]
+    assert scores.lines[0].get_xydata().tolist() == [[5, 0], [8, -1]]

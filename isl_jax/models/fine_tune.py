@@ -23,7 +23,7 @@ from isl_jax.models.recipes import recipe, scheduled_adam
 from isl_jax.models.tables import read_like
 from isl_jax.nn.critics import Critic
 from isl_jax.nn.dcgan import DCGANDiscriminator
-from isl_jax.training.adversarial import DEFAULT_CRITIC_STEPS, Game, with_critic
+from isl_jax.training.adversarial import DEFAULT_CRITIC_STEPS, PENALISED_GAMES, Game, with_critic
 from isl_jax.training.checkpoint import CheckpointLike, labelled
 from isl_jax.training.conditional import Conditional
 from isl_jax.training.loop import Callback, TrainResult, train_then
@@ -116,8 +116,13 @@ def fine_tune(
     warm_up = steps // 20 if warm_up is None else as_count(warm_up, "warm_up", least=0)
     size = (64 if has_pixels else 256) if batch_size is None else as_count(batch_size, "batch_size")
     if critic is None:
-        kind = DCGANDiscriminator if has_pixels else Critic
-        critic = kind(_MMD_FEATURES if objective == "mmd" else 1)
+        outputs = _MMD_FEATURES if objective == "mmd" else 1
+        is_penalised = objective in PENALISED_GAMES
+        critic = (
+            DCGANDiscriminator(outputs, batch_norm=not is_penalised)
+            if has_pixels
+            else Critic(outputs)
+        )
     state = with_critic(
         critic_key,
         model.state,

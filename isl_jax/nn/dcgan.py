@@ -73,20 +73,28 @@ class DCGANGenerator(nn.Module):
 
 
 class DCGANDiscriminator(nn.Module):
-    """Maps images to scores. It has no BatchNorm, so a gradient penalty applies.
+    """Maps images to scores.
 
     Attributes:
         features: The number of outputs: 1, or more for "mmd".
         width: The channels of the first hidden layer. Each layer after has twice as many.
+        batch_norm: Whether the later layers are normalised over the batch. That shows the
+            discriminator a collapsed batch, but rules out a gradient penalty.
     """
 
     features: int = 1
     width: int = 16
+    batch_norm: bool = False
 
     @nn.compact
     def __call__(self, images: Array) -> Array:
+        def activate(layer: Array, is_first: bool = False) -> Array:
+            if self.batch_norm and not is_first:
+                layer = nn.BatchNorm(use_running_average=False)(layer)
+            return nn.leaky_relu(layer, 0.2)
+
         layer = images.reshape(*images.shape[:3], -1)
         for level in range(_halvings(*images.shape[1:3])):
-            layer = nn.leaky_relu(_downsample(layer, self.width * 2**level), 0.2)
-        layer = nn.leaky_relu(nn.Dense(_DENSE_UNITS)(layer.reshape(len(images), -1)), 0.2)
+            layer = activate(_downsample(layer, self.width * 2**level), level == 0)
+        layer = activate(nn.Dense(_DENSE_UNITS)(layer.reshape(len(images), -1)))
         return nn.Dense(self.features)(layer)

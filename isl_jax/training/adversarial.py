@@ -21,7 +21,7 @@ from isl_jax.training.state import Learner, Objective, TrainState
 from isl_jax.training.steps import example_inputs, new_state
 
 Game = Literal["gan", "wgan", "wgan-gp", "mmd"]
-GAMES = get_args(Game)
+GAMES, PENALISED_GAMES = get_args(Game), ("wgan-gp", "mmd")
 DEFAULT_CRITIC_STEPS = {"gan": 1, "wgan": 5, "wgan-gp": 5, "mmd": 3}
 # A shared object: two equal Optax optimisers compare unequal, and a new one would recompile.
 _DEFAULT_OPTIMIZER = optax.adam(2e-4, b1=0.5, b2=0.99)
@@ -115,7 +115,7 @@ class Adversarial(Objective):
                     else scores
                 )
 
-            if self.game in ("wgan-gp", "mmd"):
+            if self.game in PENALISED_GAMES:
                 loss += self.penalty * _gradient_penalty(penalty_key, witness, fake, part[0])
             return loss, buffers
 

@@ -1,4 +1,4 @@
-"""Plots of samples against data. They need the `plot` extra, and return a Matplotlib figure."""
+"""Single plots of samples against data."""
 
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from isl_jax.losses.inputs import as_draws
 from isl_jax.losses.ranks import rank_histogram
 from isl_jax.stats.tails import Side, estimate_tail, hill_curve
+from isl_jax.training.progress import History
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +19,8 @@ DATA_COLOUR, SAMPLE_COLOUR = "#555555", "#d95f02"
 _MOST_POINTS, _MOST_BARS = 5000, 21
 
 
-def _subplots(*grid: int, **options: Any) -> Any:
+def subplots(*grid: int, **options: Any) -> Any:
+    """Matplotlib's, imported on use."""
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
@@ -29,7 +31,7 @@ def _subplots(*grid: int, **options: Any) -> Any:
 
 
 def _axes(ax: "Axes | None") -> Any:
-    return ax or _subplots(figsize=(5, 4))[1]
+    return ax or subplots(figsize=(5, 4))[1]
 
 
 def _column(values: ArrayLike) -> np.ndarray:
@@ -134,7 +136,7 @@ def pairs(
         :most
     ]
     size = len(labels)
-    figure, axes = _subplots(size, size, figsize=(2 * size + 1, 2 * size + 1), squeeze=False)
+    figure, axes = subplots(size, size, figsize=(2 * size + 1, 2 * size + 1), squeeze=False)
     for (row, column), ax in np.ndenumerate(axes):
         if row < column:
             ax.remove()
@@ -164,7 +166,7 @@ def fan(
 
     `paths` is `(n, horizon)` or `(n, horizon, channels)`, from `Forecaster.sample`.
     """
-    ax = ax or _subplots(figsize=(8, 3.5))[1]
+    ax = ax or subplots(figsize=(8, 3.5))[1]
     paths = np.atleast_3d(paths)[..., channel]
     steps = np.arange(paths.shape[1])
 
@@ -216,7 +218,25 @@ def image_grid(images: ArrayLike, *, columns: int = 10, ax: "Axes | None" = None
     shown = (shown - shown.min()) / (np.ptp(shown) or 1)
     shown = np.pad(shown, ((0, -len(shown) % columns), (1, 1), (1, 1), (0, 0)))
     rows = [np.hstack(row) for row in shown.reshape(-1, columns, *shown.shape[1:])]
-    ax = ax or _subplots(figsize=(6, 6))[1]
+    ax = ax or subplots(figsize=(6, 6))[1]
     ax.imshow(np.vstack(rows), cmap="gray", vmin=0, vmax=1)
     ax.set_axis_off()
+    return ax.figure
+
+
+def training(history: History, *, ax: "Axes | None" = None) -> Any:
+    """The loss, averaged over stretches of steps, and the held-out score."""
+    ax = _axes(ax)
+    ax.set(xlabel="step", ylabel="loss")
+    if not history.loss:
+        ax.text(0.5, 0.5, "no step was taken", ha="center", transform=ax.transAxes)
+        ax.set(xticks=[], yticks=[])
+        return ax.figure
+    steps = min(history.held_out, default=0) + np.arange(len(history.loss))
+    stretches = np.array_split(np.column_stack([steps, history.loss]), min(len(steps), 100))
+    ax.plot(*np.transpose([part.mean(axis=0) for part in stretches]), color=SAMPLE_COLOUR)
+    if history.held_out:
+        twin: Any = ax.twinx()
+        twin.plot(*zip(*history.held_out.items(), strict=True), "o:", color=DATA_COLOUR)
+        twin.set_ylabel("held-out score (dots; the lowest is kept)")
     return ax.figure
