@@ -22,7 +22,7 @@ from benchmarks import datasets
 from benchmarks.harness import Benchmark, Scores, keys
 from benchmarks.joint_methods import PAPER_LOSS
 
-PRETRAINING_SHARE = 0.25
+PRETRAINING_SHARE = 0.15
 # Constant rates, as the clock ends each run.
 PRETRAINING_OPTIMIZER = optax.adam(2e-3, b1=0.5, b2=0.99)
 TABLE_7 = {
@@ -126,7 +126,7 @@ def scores(
 
 
 def main() -> None:
-    options = {"--seconds": {"type": float, "default": 130}, "--paper": {"action": "store_true"}}
+    options = {"--seconds": {"type": float, "default": 300}, "--paper": {"action": "store_true"}}
     with Benchmark("mnist", __doc__, seeds=3, options=options) as bench:
         seconds = bench.setting("processor seconds a run", bench.options.seconds, 0)
         paper = bench.setting("Table 7's settings", bench.options.paper, False)

@@ -35,7 +35,7 @@ _MMD_FEATURES = 8
 _CRITIC_UPDATES = 5000
 _IMAGE_LOSS = functools.partial(sliced_isl_loss, k=8, bins=32, widths=(2,))
 # A shared object, so that another run compiles nothing.
-_IMAGE_OPTIMIZER = optax.adam(1e-3, b1=0.5, b2=0.99)
+_IMAGE_OPTIMIZER = optax.adam(2e-3, b1=0.5, b2=0.99)
 
 
 def _isl_term(dim: int, is_conditional: bool, has_pixels: bool) -> Objective:
@@ -86,7 +86,7 @@ def fine_tune(
         batch_size: The rows in each step of either network.
         warm_up: The first steps, in which only the critic learns. The default is a twentieth.
         isl_weight: The weight of an ISL term that keeps modes from being lost; 0 turns it off. The
-            default is 0.1, or 10 for images.
+            default is 0.1, or 3 for images.
         held_out: The share of rows to choose the best state on: by default 1/8, or 0 for images.
         callbacks, checkpoint, mesh: As in `train`.
         progress: Whether to show a progress bar.
@@ -137,7 +137,7 @@ def fine_tune(
         critic_steps=ratio,
         warm_up=warm_up,
         isl=_isl_term(math.prod(rows.shape[1:]), features is not None, has_pixels),
-        isl_weight=(10.0 if has_pixels else 0.1) if isl_weight is None else isl_weight,
+        isl_weight=(3.0 if has_pixels else 0.1) if isl_weight is None else isl_weight,
         averaging=int(np.clip(steps // 30, 1, 50 if has_pixels else 200)),
     )
     # A table smaller than a batch is repeated, so that every critic step has its rows.
