@@ -16,7 +16,7 @@ NAMES = {"gan": "GAN", "wgan": "WGAN", "mmd": "MMD-GAN"}
 
 def budgets(bench: Benchmark) -> tuple[int, int]:
     """The steps of ISL pretraining, and of the critic."""
-    return bench.setting("pretraining steps", 8000, 10), bench.setting("critic steps", 4000, 20)
+    return bench.setting("pretraining steps", 16_000, 10), bench.setting("critic steps", 4000, 20)
 
 
 @functools.cache

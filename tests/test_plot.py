@@ -60,7 +60,7 @@ def test_diagnostics_finds_the_worst_column_and_pair():
     model = isl.fit(key, frame, steps=0)
     axes = isl.plot.diagnostics(key, model, frame.assign(b=3 * frame.b, c=frame.a)).axes
     assert axes[1].get_title().startswith("column b")
-    assert (axes[3].get_xlabel(), axes[3].get_ylabel()) == ("a", "c")
+    assert (axes[3].get_xlabel(), axes[3].get_ylabel()) == ("column a", "column c")
 
 
 def test_diagnostics_shows_a_context_a_series_and_images():

@@ -15,7 +15,7 @@ from isl_jax.losses.slicing import Axes, Projections, Slicer, View, as_slicer, m
 
 DEFAULT_K = 256
 DEFAULT_BINS = 128
-DEFAULT_WIDTHS = (0.0, 2.0, 8.0)
+DEFAULT_WIDTHS = (0.0, 4.0)
 
 
 @jax.jit(static_argnums=0)

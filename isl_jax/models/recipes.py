@@ -14,7 +14,7 @@ SPARE_NOISE = 6
 
 # Shared objects, so that another fit compiles nothing.
 _SCALAR_LOSS = functools.partial(isl_loss, k=(64, 1024), bins=1024, widths=(0, 8, 64))
-_PLANAR_LOSS = functools.partial(sliced_isl_loss, k=1024, bins=512, widths=(0, 16))
+_PLANAR_LOSS = functools.partial(sliced_isl_loss, k=1024, bins=512, widths=(0, 2, 8))
 _TABLE_LOSS = functools.partial(sliced_isl_loss, k=16, bins=64, widths=(0, 4))
 
 

@@ -61,7 +61,8 @@ def _table(key: Array, model: Model, values: np.ndarray, context: np.ndarray | N
     if data.shape[1] > 1:
         pair = _worst_pair(samples, data)
         panels.scatter(samples[:, pair], data[:, pair], ax=joint)
-        joint.set(xlabel=model.columns[pair[0]], ylabel=model.columns[pair[1]])
+        across, up = (f"column {model.columns[j]}" for j in pair)
+        joint.set(xlabel=across, ylabel=up)
     elif context is not None and model.conditioning:
         given = context[shown, 0]
         both = (np.column_stack([given, y[:, 0]]) for y in (draws[:, 0], data))
