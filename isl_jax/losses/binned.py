@@ -9,13 +9,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from isl_jax.losses.estimator import Estimator
-from isl_jax.losses.inputs import as_degrees, as_pools, weigh
+from isl_jax.losses.inputs import as_degrees, as_float, as_pools, row_size, weigh
 from isl_jax.losses.sharding import on_any_mesh
 from isl_jax.losses.slicing import Axes, Projections, Slicer, View, as_slicer, mean_over_views
 
 DEFAULT_K = 256
-DEFAULT_BINS = 128
-DEFAULT_WIDTHS = (0.0, 4.0)
+BINS, WIDTHS = 256, (0.0, 4.0, 16.0)
+# Many slices train as well on a coarser grid, and their histograms are a large share of the cost.
+SLICED_BINS, SLICED_WIDTHS = 128, (0.0, 4.0)
 
 
 @jax.jit(static_argnums=0)
@@ -31,6 +32,7 @@ def _mean_over_slices(
     pools: tuple[Array, Array],
     weights: tuple[ArrayLike | None, ArrayLike | None],
 ) -> Array:
+    pools = as_pools(*pools)
     samples, sample_weights = weigh(pools[0], weights[0], "sample_weights")
     data, data_weights = weigh(pools[1], weights[1], "data_weights")
 
@@ -50,8 +52,8 @@ def isl_loss(
     dual: bool = False,
     sample_weights: ArrayLike | None = None,
     data_weights: ArrayLike | None = None,
-    bins: int = DEFAULT_BINS,
-    widths: Sequence[float] = DEFAULT_WIDTHS,
+    bins: int = BINS,
+    widths: Sequence[float] = WIDTHS,
 ) -> Array:
     """The invariant statistical loss between two scalar samples, in linear time.
 
@@ -79,8 +81,8 @@ def isl_loss(
         >>> bool(isl_loss(data + 0.1, data) < isl_loss(data + 1.0, data))
         True
     """
-    pools = as_pools(samples, data)
-    if pools[1].shape[1] != 1:
+    pools = as_float(samples), as_float(data)
+    if row_size(pools[1]) > 1:
         raise ValueError(
             f"isl_loss takes one column, but samples have shape {pools[0].shape} and data has "
             f"shape {pools[1].shape}. Use sliced_isl_loss or marginal_isl_loss."
@@ -98,15 +100,15 @@ def marginal_isl_loss(
     dual: bool = False,
     sample_weights: ArrayLike | None = None,
     data_weights: ArrayLike | None = None,
-    bins: int = DEFAULT_BINS,
-    widths: Sequence[float] = DEFAULT_WIDTHS,
+    bins: int = BINS,
+    widths: Sequence[float] = WIDTHS,
 ) -> Array:
     """The mean of `isl_loss` over the columns of `(m, d)` samples and `(n, d)` data.
 
     It is blind to dependence between columns. The options are those of `isl_loss`.
     """
     estimator = Estimator(as_degrees(k), ord, dual, bins, tuple(widths))
-    pools = as_pools(samples, data)
+    pools = as_float(samples), as_float(data)
     return _loss(estimator, None, Axes(), None, pools, (sample_weights, data_weights))
 
 
@@ -122,8 +124,8 @@ def sliced_isl_loss(
     dual: bool = False,
     sample_weights: ArrayLike | None = None,
     data_weights: ArrayLike | None = None,
-    bins: int = DEFAULT_BINS,
-    widths: Sequence[float] = DEFAULT_WIDTHS,
+    bins: int = SLICED_BINS,
+    widths: Sequence[float] = SLICED_WIDTHS,
 ) -> Array:
     """The mean of `isl_loss` over one-dimensional slices of the rows (Eq. 4).
 
@@ -145,6 +147,6 @@ def sliced_isl_loss(
         (500, 3)
     """
     estimator = Estimator(as_degrees(k), ord, dual, bins, tuple(widths))
-    pools = as_pools(samples, data)
-    slicer = as_slicer(projections, pools[1].shape[1])
+    pools = as_float(samples), as_float(data)
+    slicer = as_slicer(projections, row_size(pools[1]))
     return _loss(estimator, key, slicer, slicer_params, pools, (sample_weights, data_weights))

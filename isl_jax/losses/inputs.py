@@ -1,5 +1,6 @@
-"""Shape and dtype checks shared by the losses. They run while tracing, so also under jit."""
+"""Shape and dtype checks shared by the losses. They run while tracing, so once for each shape."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,10 +14,18 @@ MAX_K = 16_384
 
 def as_float(values: ArrayLike) -> Array:
     """Converts to a real array of at least float32: narrower types would merge ranks."""
+    # Outside jit, even a conversion that changes nothing costs more than a small loss.
+    if isinstance(values, Array) and values.dtype in ("float32", "float64"):
+        return values
     array = jnp.asarray(values)
     if jnp.iscomplexobj(array):
         raise TypeError(f"Complex values have no ranks; got dtype {array.dtype}.")
     return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+
+
+def row_size(rows: Array) -> int:
+    """The number of values in a row."""
+    return math.prod(rows.shape[1:])
 
 
 def as_pools(samples: ArrayLike, data: ArrayLike) -> tuple[Array, Array]:

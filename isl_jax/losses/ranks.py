@@ -1,19 +1,35 @@
 """Hard ranks (the paper's Eq. 1), their histogram, and the discrepancy d_K."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from isl_jax.losses.inputs import as_draws, weigh
+from isl_jax.losses.inputs import as_draws, as_float, weigh
 
 
 @jax.jit
 def _ranks(key: Array, draws: Array, data: Array) -> Array:
+    draws, data = (array[..., 0] for array in as_draws(draws, data, scalar=True))
     below = jnp.sum(draws < data[:, None], axis=1)
     tied = jnp.sum(draws == data[:, None], axis=1)
     ranks = below + jax.random.randint(key, data.shape, 0, tied + 1)
     return jnp.where(jnp.isnan(data) | jnp.isnan(draws).any(axis=1), jnp.nan, ranks)
+
+
+@jax.jit
+def _histogram(key: Array, draws: Array, data: Array, weights: ArrayLike | None) -> Array:
+    ranks, weights = weigh(_ranks(key, draws, data), weights, "weights")
+    counts = jnp.bincount(ranks.astype(jnp.int32), weights, length=draws.shape[1] + 1)
+    return jnp.where(jnp.isnan(ranks).any(), jnp.nan, counts / counts.sum())
+
+
+@jax.jit
+def _discrepancy(*arguments: Any) -> Array:
+    histogram = _histogram(*arguments)
+    return jnp.mean(jnp.abs(histogram - 1 / len(histogram)))
 
 
 def hard_ranks(key: Array, draws: ArrayLike, data: ArrayLike) -> Array:
@@ -31,8 +47,7 @@ def hard_ranks(key: Array, draws: ArrayLike, data: ArrayLike) -> Array:
         >>> hard_ranks(jax.random.key(0), [[1.0, 2.0, 3.0]], [2.5]).tolist()
         [2.0]
     """
-    draws, data = as_draws(draws, data, scalar=True)
-    return _ranks(key, draws[..., 0], data[:, 0])
+    return _ranks(key, as_float(draws), as_float(data))
 
 
 def rank_histogram(
@@ -42,15 +57,11 @@ def rank_histogram(
 
     `weights` is `(n,)`: weights or a mask over the observations.
     """
-    ranks, weights = weigh(hard_ranks(key, draws, data), weights, "weights")
-    size = jnp.asarray(draws).shape[1] + 1
-    counts = jnp.bincount(ranks.astype(jnp.int32), weights, length=size)
-    return jnp.where(jnp.isnan(ranks).any(), jnp.nan, counts / counts.sum())
+    return _histogram(key, as_float(draws), as_float(data), weights)
 
 
 def rank_discrepancy(
     key: Array, draws: ArrayLike, data: ArrayLike, *, weights: ArrayLike | None = None
 ) -> Array:
     """The paper's d_K, `mean |Q_K - 1/(K+1)|`, from `rank_histogram`. It has no gradient."""
-    histogram = rank_histogram(key, draws, data, weights=weights)
-    return jnp.mean(jnp.abs(histogram - 1 / len(histogram)))
+    return _discrepancy(key, as_float(draws), as_float(data), weights)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from isl_jax.losses.inputs import as_ensemble, weigh, weigh_cells
+from isl_jax.losses.inputs import as_ensemble, as_float, weigh, weigh_cells
 from isl_jax.losses.numerics import safe_norm
 
 # Up to this many draws, comparing all pairs is faster than sorting.
@@ -18,7 +18,9 @@ def cell_crps(draws: Array, data: Array) -> Array:
     errors = draws - data[:, None]
     if k <= _PAIRWISE_DRAWS:
         fixed = lax.stop_gradient(errors)
-        lead = sum(jnp.sign(fixed - fixed[:, other, None]) for other in range(k))
+        signs = [jnp.sign(fixed - fixed[:, other, None]) for other in range(k)]
+        # As whole numbers, they stay out of a fusion that is slow on XLA's CPU back end.
+        lead = sum(signs[1:], signs[0]).astype(jnp.int32).astype(errors.dtype)
     else:
         errors, lead = jnp.sort(errors, axis=1), 2.0 * jnp.arange(k)[:, None] - (k - 1)
     # Half the mean distance between draws is linear in them, with weights set by their ranks.
@@ -27,7 +29,7 @@ def cell_crps(draws: Array, data: Array) -> Array:
 
 @jax.jit
 def _crps(draws: Array, data: Array, weights: ArrayLike | None) -> Array:
-    draws, data, weights = weigh_cells(draws, data, weights)
+    draws, data, weights = weigh_cells(*as_ensemble(draws, data), weights)
     return jnp.average(cell_crps(draws, data), weights=weights)
 
 
@@ -45,11 +47,12 @@ def crps_loss(draws: ArrayLike, data: ArrayLike, *, weights: ArrayLike | None = 
         >>> float(crps_loss([[1.0, 2.0]], [0.0]))
         1.0
     """
-    return _crps(*as_ensemble(draws, data), weights)
+    return _crps(as_float(draws), as_float(data), weights)
 
 
 @jax.jit
 def _energy(draws: Array, data: Array, weights: ArrayLike | None) -> Array:
+    draws, data = as_ensemble(draws, data)
     draws, _ = weigh(draws, weights, "weights")
     data, weights = weigh(data, weights, "weights")
     k = draws.shape[1]
@@ -68,4 +71,4 @@ def energy_score(draws: ArrayLike, data: ArrayLike, *, weights: ArrayLike | None
 
     `draws` is `(n, K, d)`, `data` is `(n, d)`, and `weights` is `(n,)`.
     """
-    return _energy(*as_ensemble(draws, data), weights)
+    return _energy(as_float(draws), as_float(data), weights)

@@ -240,7 +240,7 @@ def as_slicer(projections: Projections, dim: int) -> Slicer:
     """Reads a count as random directions, and an array as given ones."""
     if isinstance(projections, Slicer):
         return projections
-    if jnp.asarray(projections).ndim:
+    if not isinstance(projections, int) and jnp.asarray(projections).ndim:
         return Given(jnp.asarray(projections))
     # Even angles are free in the plane. Above it, orthogonalising costs more than it gains.
     return (Orthogonal if dim == 2 else Sphere)(_slice_count(projections))

@@ -1,6 +1,5 @@
 """The paper's surrogate, as printed. It is biased and depends on units: see docs/paper.md."""
 
-import functools
 from typing import Any
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from isl_jax.losses.inputs import as_draws, check_ord, weigh, weigh_cells
+from isl_jax.losses.inputs import as_draws, as_float, check_ord, row_size, weigh, weigh_cells
 from isl_jax.losses.numerics import matmul, safe_norm
 from isl_jax.losses.slicing import (
     Axes,
@@ -21,7 +20,7 @@ from isl_jax.losses.slicing import (
 )
 
 
-@functools.partial(jax.jit, static_argnames="ord")
+@jax.jit(static_argnames=("ord", "scalar"))
 def _loss(
     key: Array,
     slicer: Slicer,
@@ -31,8 +30,10 @@ def _loss(
     slope: float,
     width: float,
     ord: int,
+    scalar: bool = False,
 ) -> Array:
     check_ord(ord)
+    inputs = as_draws(*inputs, scalar=scalar)
     draws, _ = weigh(inputs[0], weights, "weights")
     data, weights = weigh(inputs[1], weights, "weights")
     n, k, dim = draws.shape
@@ -73,8 +74,22 @@ def surrogate_loss(
         >>> float(surrogate_loss([[-9.0], [9.0]], [0.0, 0.0]))  # one rank 1, one rank 0
         0.0
     """
-    inputs = as_draws(draws, data, scalar=True)
-    return _loss(None, Axes(), None, inputs, weights, slope, width, ord)
+    inputs = as_float(draws), as_float(data)
+    return _loss(None, Axes(), None, inputs, weights, slope, width, ord, scalar=True)
+
+
+@jax.jit(static_argnames="ord")
+def _over_columns(
+    draws: Array, data: Array, weights: ArrayLike | None, slope: float, width: float, ord: int
+) -> Array:
+    draws, data, weights = weigh_cells(*as_draws(draws, data), weights)
+    is_seen = weights.max(axis=0) != 0
+
+    def one(draws: Array, data: Array, weights: Array) -> Array:
+        return surrogate_loss(draws, data, slope=slope, width=width, ord=ord, weights=weights)
+
+    losses = jax.vmap(one, in_axes=(2, 1, 1))(draws, data, jnp.where(is_seen, weights, 1))
+    return jnp.average(losses, weights=is_seen)
 
 
 def marginal_surrogate_loss(
@@ -91,14 +106,7 @@ def marginal_surrogate_loss(
     On a forecaster's draws this is the paper's ISL-M. It pools the ranks over time, so a sampler
     that ignores the past can satisfy it. `weights` is `(n,)` or `(n, d)`.
     """
-    draws, data, weights = weigh_cells(*as_draws(draws, data), weights)
-    is_seen = weights.max(axis=0) != 0
-
-    def one(draws: Array, data: Array, weights: Array) -> Array:
-        return surrogate_loss(draws, data, slope=slope, width=width, ord=ord, weights=weights)
-
-    losses = jax.vmap(one, in_axes=(2, 1, 1))(draws, data, jnp.where(is_seen, weights, 1))
-    return jnp.average(losses, weights=is_seen)
+    return _over_columns(as_float(draws), as_float(data), weights, slope, width, ord)
 
 
 def sliced_surrogate_loss(
@@ -119,7 +127,7 @@ def sliced_surrogate_loss(
     directions on the sphere. On a forecaster's draws this is the paper's ISL-S. Algorithm 2 prints
     one set of K draws for the whole batch; to have that, broadcast it to `(n, K, d)`.
     """
-    inputs = as_draws(draws, data)
+    inputs = as_float(draws), as_float(data)
     is_count = isinstance(projections, int)
-    slicer = Sphere(projections) if is_count else as_slicer(projections, inputs[1].shape[1])  # type: ignore[arg-type]
+    slicer = Sphere(projections) if is_count else as_slicer(projections, row_size(inputs[1]))  # type: ignore[arg-type]
     return _loss(key, slicer, slicer_params, inputs, weights, slope, width, ord)

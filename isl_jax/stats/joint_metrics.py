@@ -11,6 +11,7 @@ from isl_jax.stats.targets import ModesTarget
 
 # Above this many columns a k-d tree is slower than a matrix product.
 _TREE_COLUMNS = 10
+_MOST_DENSITY_ROWS = 20_000
 
 
 def _tables(**named: ArrayLike) -> list[np.ndarray]:
@@ -80,11 +81,13 @@ def kl_divergence(first: ArrayLike, second: ArrayLike, *, neighbours: int = 5) -
 def js_divergence(samples: ArrayLike, data: ArrayLike, *, components: int = 2) -> float:
     """The Jensen-Shannon divergence in nats, by kernel density on the data's leading components.
 
-    Each density is fitted on half of its rows and read on the other half.
+    Each density is fitted on half of its rows and read on the other half. The time grows with the
+    square of the rows, so at most 20,000 of each are used, evenly spaced.
     """
     tables = _tables(samples=samples, data=data)
     if _any_nan(*tables):
         return np.nan
+    tables = [table[:: math.ceil(len(table) / _MOST_DENSITY_ROWS)] for table in tables]
     axes = np.linalg.svd(tables[1] - tables[1].mean(axis=0), full_matrices=False)[2][:components]
     projected = [axes @ table.T for table in tables]
     densities = [scipy.stats.gaussian_kde(points[:, ::2]) for points in projected]

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaincc
 from jax.typing import ArrayLike
 
+from isl_jax.losses.inputs import as_float
 from isl_jax.losses.ranks import rank_histogram
 
 
@@ -15,6 +17,14 @@ class UniformityResult(NamedTuple):
 
     statistic: Array
     p_value: Array
+
+
+@jax.jit
+def _test(key: Array, draws: Array, data: Array) -> UniformityResult:
+    shares = rank_histogram(key, draws, data)
+    ranks = len(shares)
+    statistic = data.size * ranks * jnp.sum((shares - 1 / ranks) ** 2)
+    return UniformityResult(statistic, gammaincc((ranks - 1) / 2, statistic / 2))
 
 
 def uniformity_test(key: Array, draws: ArrayLike, data: ArrayLike) -> UniformityResult:
@@ -27,13 +37,9 @@ def uniformity_test(key: Array, draws: ArrayLike, data: ArrayLike) -> Uniformity
         data: `(n,)`.
 
     Examples:
-        >>> import jax
         >>> values = jax.random.normal(jax.random.key(0), (2000, 11))
         >>> test = uniformity_test(jax.random.key(1), 2 * values[:, 1:], values[:, 0])
         >>> bool(test.p_value < 0.001)
         True
     """
-    shares = rank_histogram(key, draws, data)
-    ranks = len(shares)
-    statistic = jnp.asarray(data).size * ranks * jnp.sum((shares - 1 / ranks) ** 2)
-    return UniformityResult(statistic, gammaincc((ranks - 1) / 2, statistic / 2))
+    return _test(key, as_float(draws), as_float(data))

@@ -66,7 +66,8 @@ def test_axes_as_directions_agree_with_the_marginal_loss():
     samples, data = (pool.reshape(-1, 2) for pool in pools())
     each = [isl.isl_loss(samples[:, j], data[:, j]) for j in range(2)]
     assert isl.marginal_isl_loss(samples, data) == pytest.approx(np.mean(each), rel=0.01)
-    assert isl.sliced_isl_loss(KEY, samples, data, projections=np.eye(2)) == pytest.approx(
+    finer = {"bins": 256, "widths": (0, 4, 16)}
+    assert isl.sliced_isl_loss(KEY, samples, data, projections=np.eye(2), **finer) == pytest.approx(
         np.mean(each), rel=0.01
     )
 
