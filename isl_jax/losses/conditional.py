@@ -164,8 +164,8 @@ def conditional_isl_loss(
         >>> x, noise = jnp.split(jax.random.normal(jax.random.key(0), (500, 18)), [1], axis=1)
         >>> y, key = x[:, 0] + noise[:, 0], jax.random.key(1)
         >>> aware, blind = x + noise[:, 1:], 2**0.5 * noise[:, 1:]
-        >>> [round(float(conditional_isl_loss(key, s, y, x)), 1) + 0 for s in (aware, blind)]
-        [0.0, 0.1]
+        >>> [bool(conditional_isl_loss(key, draws, y, x) < 0.02) for draws in (aware, blind)]
+        [True, False]
     """
     checked = _checked(draws, data, context, projections, weights, groups)
     return _loss(key, *checked, tuple(bandwidths), None)
