@@ -39,7 +39,7 @@ def adversarial(
     """ISL for `pretraining` steps, then a game. Rows share their pretraining, which is timed once.
 
     From scratch the ISL term is off, the critic has no sinusoids, which suits it better there, and
-    the steps are doubled to make up for the pretraining's time.
+    the steps are doubled.
     """
 
     def fit(key: jax.Array, rows: np.ndarray) -> Sampler:

@@ -76,7 +76,7 @@ def main() -> None:
                         table, {"target": target.name, "method": name}, run, peer=name != DEFAULT
                     )
         if bench.wants("figure3"):
-            shown = {name: methods[name] for name in (DEFAULT, "the paper's setting", *games)}
+            shown = {name: methods[name] for name in (DEFAULT, "the paper's setting")} | games
             bench.save_figure(panels(bench.cases(SHAPES), shown, n), "figure3")
 
 
