@@ -37,6 +37,8 @@ def sum_over_blocks(
     count = -(-len(rows) // block_size)
     if count == 1:
         return total(rows, weights)
+    # Padding copies the rows, so a count that needs none is better.
+    count = next((even for even in range(count, 2 * count) if not len(rows) % even), count)
     padding = -len(rows) % count
     rows = jnp.pad(rows, ((0, padding), (0, 0))).reshape(count, -1, rows.shape[1])
     weights = jnp.pad(weights, (0, padding)).reshape(count, -1)
