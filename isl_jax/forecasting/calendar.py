@@ -65,8 +65,8 @@ def _times(series: Any, argument: str) -> np.ndarray | None:
         return None
     times = np.asarray(index.tz_convert(None) if index.tz else index, "datetime64[ns]")
     steps = np.diff(times)
-    if not np.all(steps > np.timedelta64(0)):
-        row = np.argmin(steps > np.timedelta64(0)) + 1
+    if not np.all(steps > np.timedelta64(0, "s")):
+        row = np.argmin(steps > np.timedelta64(0, "s")) + 1
         raise ValueError(
             f"{argument} must be in time order with no repeated time, but row {row} is at "
             f"{index[row]}, after {index[row - 1]}. Sort the index, or pass .to_numpy()."
