@@ -1,5 +1,6 @@
 """Blurred copies of histograms, laid side by side so that each later stage is one operation."""
 
+import functools
 import math
 
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ _SMOOTH_NODES = 64
 _RUN = 16
 
 
+@functools.cache
 def _smoothing_kernel(nodes: int, width: float) -> np.ndarray:
     """A `(nodes, coarse nodes)` matrix that blurs a histogram and keeps its mass.
 

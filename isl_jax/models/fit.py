@@ -111,7 +111,7 @@ def fit(
             "rounding": rounding,
         },
     )
-    if components is not None and not (choices.is_default and not given):
+    if components is not None and (given or not choices.is_default):
         raise ValueError(
             "components sets the default noise; leave out generator, noise and context to use it."
         )
